@@ -7,7 +7,18 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from earmark.commands import alignment, coherence, data, localisation, models, results, stream
+from earmark.commands import (
+    alignment,
+    audit,
+    cluster,
+    coherence,
+    data,
+    localisation,
+    models,
+    results,
+    stream,
+    trace,
+)
 from earmark_core.errors import EarmarkError
 
 _OWN_PARSER = {"fit": models.fit, "study": results.study}  # options come from a config's classes
@@ -19,7 +30,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("earmark"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (data, alignment, models, results, localisation, stream, coherence):
+    core = (data, alignment, models, results, audit, cluster)
+    for module in (*core, localisation, stream, coherence, trace):
         module.add_commands(commands)
     return parser
 

@@ -1,11 +1,7 @@
 """Released checkpoints, by the name that `earmark import` takes."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-
-from torch import Tensor
 
 from earmark_core.errors import EarmarkError
 from earmark_core.files import check_new_folder, file_digest
@@ -14,20 +10,12 @@ from earmark_models.aasist import released as aasist
 from earmark_models.aasist.model import Aasist
 from earmark_models.bundle import Bundle
 from earmark_models.clap import msclap
-from earmark_models.detector import Detector
-from earmark_models.encoders.encoder import Encoder
+from earmark_models.importer import Importer
 from earmark_models.provenance import DataSeen
-from earmark_models.weights import load_strictly, read_weights
-
-
-@dataclass(frozen=True)
-class Importer:
-    build: Callable[[], Detector | Encoder]
-    adapt: Callable[[Mapping[str, Tensor]], dict[str, Tensor]]
-    corpus: str = ""  # what the official release was trained on
-    speakers: Sequence[str] = ()
-    read: Callable[[Path], Mapping[str, Tensor]] = read_weights
-
+from earmark_models.quality import released as quality
+from earmark_models.tts import released as tts
+from earmark_models.weights import load_strictly
+from earmark_models.xlsr import released as xlsr
 
 _ASVSPOOF_2019 = ("ASVspoof 2019 LA train and dev", aasist.SPEAKERS_SEEN)
 IMPORTERS = {
@@ -35,6 +23,9 @@ IMPORTERS = {
     "aasist-l": Importer(partial(Aasist, **aasist.LIGHT), aasist.adapt, *_ASVSPOOF_2019),
     "rawnet2": Importer(rawnet2.RawNet2, rawnet2.adapt, *_ASVSPOOF_2019),
     "msclap": Importer(msclap.MsClap, msclap.adapt, read=msclap.read_released),
+    **xlsr.IMPORTERS,
+    **tts.IMPORTERS,
+    **quality.IMPORTERS,
 }
 
 

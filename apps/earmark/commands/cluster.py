@@ -1,0 +1,7 @@
+"""The cluster commands."""
+
+from earmark.commands.common import Commands
+
+
+def add_commands(commands: Commands) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""Where a detector breaks: shortcuts, benign processing, channels, time and vocoders."""

@@ -1,0 +1,1 @@
+"""Synthesisers, vocoders and their discriminators."""

@@ -1,0 +1,1 @@
+"""Detectors on a fine-tuned XLS-R front end."""
