@@ -1,5 +1,6 @@
 """A trained model as a folder: its description, weights, calibrations and provenance."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -7,7 +8,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from safetensors.torch import save
 
 from earmark_core.errors import EarmarkError
 from earmark_core.files import (
@@ -24,7 +24,7 @@ from earmark_models.detector import Detector
 from earmark_models.encoders.encoder import Encoder
 from earmark_models.provenance import DataSeen, versions
 from earmark_models.records import Records, read_json
-from earmark_models.weights import load_strictly, read_weights
+from earmark_models.weights import load_strictly, read_weights, uninitialised, write_weights
 
 Model = TypeVar("Model", bound=Component)
 
@@ -51,50 +51,55 @@ class Bundle:
     def create(
         cls,
         path: Path | str,
-        model: Detector | Encoder,
+        model: Component,
         provenance: Mapping[str, Any] | None = None,
         seen: Sequence[DataSeen] = (),
     ) -> "Bundle":
         path = Path(path)
         check_new_folder(path)
-        # Copies, since safetensors refuses tensors that share memory.
-        state = {
-            name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
-            for name, tensor in model.state_dict().items()
-        }
         with atomic(path) as folder:
             folder.mkdir()
-            (folder / _WEIGHTS).write_bytes(save(state))
+            write_weights(model.state_dict(), folder / _WEIGHTS)
             manifest = {
                 "format": FORMAT_VERSION,
-                "kind": "embedder" if isinstance(model, Encoder) else "detector",
+                "kind": _kind(type(model)),
                 "model": describe(model),
                 "weights": file_digest(folder / _WEIGHTS),
             }
             history = {**(provenance or {}), "versions": versions(), "data": [*map(asdict, seen)]}
             write_text(folder / _MANIFEST, to_json(manifest))
             write_text(folder / _PROVENANCE, to_json(history))
+            shutil.copymode(folder / _MANIFEST, folder / _WEIGHTS)  # safetensors ignores the umask
         return cls(path)
 
     @cached_property
     def detector(self) -> Detector:
-        return self._load("detector", Detector)
+        return self.model(Detector)
 
     @cached_property
     def embedder(self) -> Encoder:
-        return self._load("embedder", Encoder)
+        return self.model(Encoder)
 
-    def _load(self, kind: str, expected: type[Model]) -> Model:
-        if (found := self.manifest.get("kind")) != kind:
-            raise EarmarkError(f"{self.path} holds no {kind}: its kind is {found}")
+    @property
+    def kind(self) -> str:
+        return str(self.manifest.get("kind"))
+
+    def model(self, expected: type[Model]) -> Model:
+        """A fresh copy of the model, in eval mode. It must be an instance of `expected`."""
+        if expected is not Component and self.kind != _kind(expected):
+            raise EarmarkError(f"{self.path} holds no {_kind(expected)}: its kind is {self.kind}")
         weights = self.path / _WEIGHTS
         state = read_weights(weights)
         try:
-            model = rebuild(self.manifest["model"], self.path)
+            with uninitialised():
+                model = rebuild(self.manifest["model"], self.path)
         except (TypeError, KeyError) as error:
             raise EarmarkError(f"{self.path / _MANIFEST} describes no model: {error}") from None
         if not isinstance(model, expected):
-            raise EarmarkError(f"{self.path / _MANIFEST} describes no {kind}")
+            found = type(model).__name__
+            raise EarmarkError(
+                f"{self.path / _MANIFEST} describes {found}, not {expected.__name__}"
+            )
         load_strictly(model, state, weights)
         if file_digest(weights) != self.manifest.get("weights"):
             raise EarmarkError(f"{weights} is not the file that this bundle was saved with")
@@ -135,6 +140,10 @@ class Bundle:
         record = self.records(_CALIBRATION).read(calibration)
         used = self.provenance["data"] + ([record["data"]] if record else [])
         return [DataSeen(**data) for data in used]
+
+
+def _kind(model_class: type[Component]) -> str:
+    return "embedder" if issubclass(model_class, Encoder) else model_class.kind
 
 
 def choose_device(name: str | None) -> torch.device:

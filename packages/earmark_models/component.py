@@ -6,7 +6,7 @@ import sys
 from importlib.machinery import PathFinder
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import nn
@@ -17,6 +17,8 @@ from earmark_core.errors import EarmarkError
 class Component(nn.Module):
     """A module that remembers its constructor's arguments: JSON values or other components."""
 
+    # What its bundle holds: a detector, embedder, synthesiser, vocoder or quality model.
+    kind: ClassVar[str] = "detector"
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
