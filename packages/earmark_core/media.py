@@ -17,23 +17,27 @@ MEDIA_SUFFIXES = frozenset(f"{_AUDIO} {_VIDEO}".split())
 
 def find_media(folder: Path) -> list[Path]:
     """Every audio or video file below a folder, in a stable order, without hidden files."""
-    found = sorted(_walk(folder, ancestors=()))
+    found = [Path(entry.path) for entry in walk_files(folder) if is_media(entry.name)]
     if not found:
         raise EarmarkError(f"{folder} holds no audio or video files")
     return found
 
 
-def _walk(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+def is_media(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in MEDIA_SUFFIXES  # noqa: PTH122
+
+
+def walk_files(folder: Path, ancestors: tuple[Path, ...] = ()) -> Iterator[os.DirEntry[str]]:
+    """The files below a folder, by name, without those that systems and archivers add."""
     if folder.resolve() in ancestors:  # a link back up the tree
         return
-    for entry in os.scandir(folder):
-        path = Path(entry.path)
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith(".") or entry.name in ("__MACOSX", "lost+found"):
             continue
         if entry.is_dir():
-            yield from _walk(path, (*ancestors, folder.resolve()))
-        elif path.suffix.lower() in MEDIA_SUFFIXES:
-            yield path
+            yield from walk_files(Path(entry.path), (*ancestors, folder.resolve()))
+        else:
+            yield entry
 
 
 def file_ids(paths: Sequence[Path]) -> list[str]:

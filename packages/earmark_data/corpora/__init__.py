@@ -9,6 +9,7 @@ from earmark_data.corpora.had import HalfTruth
 from earmark_data.corpora.llama import LlamaPartialSpoofA, LlamaPartialSpoofB
 from earmark_data.corpora.partialspoof import PartialSpoof
 from earmark_data.corpora.reader import CorpusReader
+from earmark_data.corpora.speech import LibriSpeech, LJSpeech, Vctk, VoxPopuli
 from earmark_data.corpora.table import TableCorpus
 
 READERS: dict[str, type[CorpusReader]] = {
@@ -17,6 +18,10 @@ READERS: dict[str, type[CorpusReader]] = {
     "had": HalfTruth,
     "llamapartialspoof-a": LlamaPartialSpoofA,
     "llamapartialspoof-b": LlamaPartialSpoofB,
+    "librispeech": LibriSpeech,
+    "ljspeech": LJSpeech,
+    "vctk": Vctk,
+    "voxpopuli": VoxPopuli,
     "table": TableCorpus,
     "folder": FolderCorpus,
 }
