@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from earmark_core.errors import EarmarkError
 from earmark_core.files import check_new_file
 from earmark_core.options import as_arguments
+from earmark_core.urls import Url, local_path
 
 if TYPE_CHECKING:
     import polars as pl
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from earmark_data.dataset import Dataset
     from earmark_evaluation.detecting import Detection
     from earmark_evaluation.inputs import Sources
+    from earmark_evaluation.judging import Precision
     from earmark_metrics.calibration import Calibration
     from earmark_metrics.official import OfficialFormat
     from earmark_metrics.score_table import Polarity
@@ -39,7 +42,7 @@ def prepare(
     from earmark_data.corpora import reader_class
     from earmark_data.prepare import write_datasets
 
-    entries = list(reader_class(format)(spoof_is).entries(Path(source)))
+    entries = list(reader_class(format)(spoof_is).entries(local_path(source)))
     return write_datasets(entries, Path(out), skip_bad, workers)
 
 
@@ -112,14 +115,20 @@ def score(
     skip_bad: bool = False,
     overwrite: bool = False,
     device: str | None = None,
+    precision: Precision = "float32",
+    distributed: bool = False,
 ) -> pl.DataFrame:
     """Score datasets, files and folders by the detector's own protocol.
 
+    With `out`, a stopped run resumes. With `distributed` too, the processes of torchrun or srun
+    share the work: all must make this call, all get the table, and rank 0 writes it.
     Unreadable files raise `BadFilesError` after `out` is written, unless `skip_bad` is set.
     """
     from earmark_evaluation.outputs import ScoreFiles, report_bad_files
 
     files = ScoreFiles(_path(out), format, overwrite)
+    if distributed and out is None:
+        raise EarmarkError("processes share their work beside `out`, so name that file")
 
     from earmark_audio.channels import Channel
     from earmark_evaluation.inputs import Inputs
@@ -127,11 +136,19 @@ def score(
     through, clips = Channel(channel) if channel else None, Inputs(inputs)
     files.check(clips.table)
 
-    from earmark_evaluation.scoring import score_inputs
+    from earmark_data.parts import join_ranks
+    from earmark_evaluation.scoring import score_in_parts, score_inputs
 
-    table = score_inputs(open_bundle(bundle, device), clips, through, calibration)
-    files.write(table)
-    report_bad_files(table, clips, skip_bad, files.paths)
+    with join_ranks(distributed) as ranks:
+        job = (open_bundle(bundle, ranks.device(device)), clips, through, calibration)
+        if files.work is None:
+            table = score_inputs(*job, precision=precision)
+        else:
+            with score_in_parts(files.work, *job, precision, ranks) as table:
+                if ranks.rank == 0:
+                    files.write(table)
+    if ranks.rank == 0:
+        report_bad_files(table, clips, skip_bad, files.paths)
     return table
 
 
@@ -156,7 +173,7 @@ def evaluate(
 
     if report:
         check_new_file(Path(report), overwrite)
-    source = Path(scores) if isinstance(scores, PathLike) else scores
+    source = local_path(scores) if isinstance(scores, PathLike) else scores
     summary, table = evaluate_scores(
         *(source, _path(keys), higher_is, spoof_is, _path(asv_scores), _path(asv_keys), subset),
         *([by] if isinstance(by, str) else by, resolution, threshold, frame_threshold),
@@ -176,9 +193,10 @@ def detect(
     report: PathLike | None = None,
     overwrite: bool = False,
     device: str | None = None,
+    precision: Precision = "float32",
 ) -> list[Detection]:
     """Judge all of each file. One that cannot be judged has a `status` and no verdict."""
-    return list(detect_each(bundle, files, calibration, report, overwrite, device))
+    return list(detect_each(bundle, files, calibration, report, overwrite, device, precision))
 
 
 def detect_each(
@@ -188,19 +206,20 @@ def detect_each(
     report: PathLike | None = None,
     overwrite: bool = False,
     device: str | None = None,
+    precision: Precision = "float32",
 ) -> Iterator[Detection]:
     """As `detect`, yielding each result when it is ready."""
     from earmark_evaluation.detecting import caveats, detect_files
-    from earmark_evaluation.inputs import media_files
+    from earmark_evaluation.inputs import as_list, media_files
 
     if report:
         check_new_file(Path(report), overwrite)
-    paths = media_files([Path(f) for f in ([files] if isinstance(files, PathLike) else files)])
+    paths = media_files([local_path(file) for file in as_list(files)])
     opened, found = open_bundle(bundle, device), []
     notices = caveats(opened)
     for notice in notices:
         log.warning("%s", notice)
-    for detection in detect_files(opened, paths, calibration):
+    for detection in detect_files(opened, paths, calibration, precision):
         found.extend([detection] if report else [])
         yield detection
     if report:
@@ -226,11 +245,11 @@ def open_bundle(bundle: PathLike | Bundle, device: str | None = None) -> Bundle:
     return Bundle(bundle, device)
 
 
-def open_dataset(dataset: PathLike | Dataset) -> Dataset:
+def open_dataset(dataset: PathLike | Url | Dataset) -> Dataset:
     from earmark_data.dataset import Dataset
 
     return dataset if isinstance(dataset, Dataset) else Dataset(dataset)
 
 
 def _path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
+    return None if path is None else local_path(path)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from earmark_core.urls import Url
+
 
 def as_arguments(options: Mapping[str, Any]) -> list[str]:
     """Datasets and bundles stand for their paths."""
@@ -12,6 +14,10 @@ def as_arguments(options: Mapping[str, Any]) -> list[str]:
 
 
 def _as_text(value: Any) -> str:
-    if isinstance(value, str | Path):
-        return str(value)
-    return json.dumps(value, default=lambda item: str(getattr(item, "path", item)))
+    if isinstance(value, str | Path | Url):
+        return _place(value)
+    return json.dumps(value, default=lambda item: _place(getattr(item, "path", item)))
+
+
+def _place(value: object) -> str:
+    return value.with_secrets() if isinstance(value, Url) else str(value)

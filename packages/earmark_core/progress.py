@@ -9,9 +9,12 @@ from rich.progress import MofNCompleteColumn, Progress
 
 
 @contextmanager
-def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+def progress(
+    description: str, total: int | None, hidden: bool = False
+) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar by a number of items."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+    console = Console(stderr=True, quiet=hidden)
+    with Progress(*columns, console=console, redirect_stdout=False, disable=hidden) as bar:
         task = bar.add_task(escape(description), total=total)
         yield lambda count: bar.advance(task, count)

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from earmark_audio.alignment.units import Alignment, UnalignableError, units_inside
 from earmark_core.errors import EarmarkError, some
 from earmark_core.files import atomic, check_format, check_new_file
-from earmark_core.tables import read_parquet
+from earmark_core.urls import Location
 from earmark_data.dataset import Dataset
+from earmark_data.index import read_stored
 
 FORMAT_VERSION = 1
 SIDECAR = "alignments.parquet"
@@ -75,7 +76,8 @@ def write_alignments(
     overwrite: bool = False,
 ) -> None:
     """Store alignments made elsewhere, by id. Clips that are left out count as unaligned."""
-    check_new_file(dataset.path / SIDECAR, overwrite)
+    path = Path(dataset.path) / SIDECAR
+    check_new_file(path, overwrite)
     if unknown := sorted(set(alignments) - set(dataset.index["id"])):
         raise EarmarkError(f"{dataset.path} has no clip {some(unknown)}")
     absent = UnalignableError("no alignment was given")
@@ -83,7 +85,7 @@ def write_alignments(
         to_row(clip, alignments.get(clip["id"], absent), aligner)
         for clip in dataset.index.iter_rows(named=True)
     ]
-    write_rows(pl.DataFrame(rows, schema=SCHEMA), dataset.path / SIDECAR)
+    write_rows(pl.DataFrame(rows, schema=SCHEMA), path)
 
 
 def to_row(
@@ -111,8 +113,8 @@ def current_rows(dataset: Dataset, rows: pl.DataFrame) -> pl.DataFrame:
     return dataset.index.select(CLIP_KEY).join(rows, on=CLIP_KEY, maintain_order="left")
 
 
-def read_rows(path: Path) -> pl.DataFrame:
-    rows, metadata = read_parquet(path)
+def read_rows(path: Location) -> pl.DataFrame:
+    rows, metadata = read_stored(path)
     check_format(path, "alignment file", metadata.get(_VERSION_KEY), FORMAT_VERSION)
     return rows
 

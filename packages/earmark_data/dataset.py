@@ -1,7 +1,8 @@
 """A dataset: tar shards of audio, and a Parquet index of everything else."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,29 +13,14 @@ from numpy.typing import NDArray
 from earmark_audio.decode import read_audio
 from earmark_core.clip import Clip, ClipInfo
 from earmark_core.errors import EarmarkError, some
-from earmark_core.files import atomic, check_format, digest
+from earmark_core.files import digest
 from earmark_core.labels import Label
 from earmark_core.spans import Edit, format_spans, parse_spans
-from earmark_core.tables import read_parquet
-from earmark_data.shards import LOCATION_SCHEMA, read_payload
+from earmark_core.urls import Location, Url, as_location, is_url
+from earmark_data.index import DURATION, HAS_AUDIO, INDEX, TEXT_FIELDS, read_index
+from earmark_data.shards import HOME, read_payload
 
-FORMAT_VERSION = 1
-INDEX = "index.parquet"
-_VERSION_KEY = "earmark.dataset"
-_TEXT_FIELDS = ("speaker", "attack", "text", "group", "role")
-
-_COLUMNS: dict[str, Any] = {
-    **dict.fromkeys(("id", "label", "spans", *_TEXT_FIELDS), pl.String),
-    "edits": pl.List(pl.Struct({"time": pl.Float64, "fade": pl.Float64, "kind": pl.String})),
-    "extra": pl.List(pl.Struct({"name": pl.String, "value": pl.String})),
-    "sample_rate": pl.Int64,
-    "samples": pl.Int64,
-    "digest": pl.String,  # of the decoded samples, so that it survives a change of container
-    "suffix": pl.String,
-    **LOCATION_SCHEMA,
-    "error": pl.String,  # why a skipped file has no audio
-}
-INDEX_SCHEMA = pl.Schema(_COLUMNS)
+REMOTE_READERS = 16  # requests under way at once, since each spends most of its time waiting
 
 
 def info_to_row(info: ClipInfo) -> dict[str, Any]:
@@ -42,7 +28,7 @@ def info_to_row(info: ClipInfo) -> dict[str, Any]:
         "id": info.id,
         "label": info.label and info.label.value,
         "spans": format_spans(info.spans) if info.spans else None,
-        **{name: getattr(info, name) for name in _TEXT_FIELDS},
+        **{name: getattr(info, name) for name in TEXT_FIELDS},
         "edits": [edit._asdict() for edit in info.edits],
         "extra": [{"name": name, "value": value} for name, value in info.extra.items()],
     }
@@ -55,16 +41,12 @@ def info_from_row(row: dict[str, Any]) -> ClipInfo:
         spans=row["spans"] and parse_spans(row["spans"]),
         edits=tuple(Edit(**edit) for edit in row["edits"]),
         extra={field["name"]: field["value"] for field in row["extra"]},
-        **{name: row[name] for name in _TEXT_FIELDS},
+        **{name: row[name] for name in TEXT_FIELDS},
     )
 
 
-def write_index(index: pl.DataFrame, path: Path) -> None:
-    with atomic(path) as scratch:
-        index.write_parquet(scratch, metadata={_VERSION_KEY: str(FORMAT_VERSION)})
-
-
 def is_dataset(path: Path) -> bool:
+    """Looks only on disk, so a path from a stored file leads to no request."""
     return (path / INDEX).is_file()
 
 
@@ -73,19 +55,35 @@ def splits_in(path: Path) -> list[Path]:
     return sorted(index.parent for index in path.glob(f"*/{INDEX}"))
 
 
-class Dataset:
-    """Clips by position. `skipped` lists the files that `prepare` was told to leave out."""
+def names_dataset(place: "Location | str | Dataset") -> bool:
+    """Whether what the user gave is to be opened as a dataset, as any URL is."""
+    return isinstance(place, Dataset) or is_url(place) or is_dataset(Path(place))
 
-    def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
-        if not is_dataset(self.path):
+
+def open_splits(place: "Location | str | Dataset") -> "list[Dataset]":
+    """A dataset, or those directly inside a folder."""
+    if isinstance(place, Dataset):
+        return [place]
+    splits = [] if names_dataset(place) else splits_in(Path(place))
+    return [Dataset(split) for split in splits] or [Dataset(place)]
+
+
+class Dataset:
+    """Clips by position. `skipped` lists the files that `prepare` was told to leave out.
+
+    `path` is a folder, or a `Url` that prints without its secrets.
+    """
+
+    def __init__(self, path: Location | str) -> None:
+        self.path = as_location(path)
+        if not isinstance(self.path, Url) and not is_dataset(self.path):
             splits = splits_in(self.path)
             advice = f"choose a split: {some(splits)}" if splits else "`earmark prepare` makes one"
             raise EarmarkError(f"{path} is not a dataset; {advice}")
-        index, metadata = read_parquet(self.path / INDEX)
-        check_format(self.path, "dataset", metadata.get(_VERSION_KEY), FORMAT_VERSION)
-        self.index = index.filter(pl.col("error").is_null()).rechunk()
-        self.skipped = index.filter(pl.col("error").is_not_null())
+        index = read_index(self.path)
+        self.index, self.skipped = index.filter(HAS_AUDIO).rechunk(), index.filter(~HAS_AUDIO)
+        homes = index[HOME].unique() if HOME in index.columns else [self.path]
+        self.is_remote = any(map(is_url, homes))
 
     def __len__(self) -> int:
         return len(self.index)
@@ -99,14 +97,20 @@ class Dataset:
     def clip(self, position: int, sample_rate: int | None = None) -> Clip:
         """A clip at its own rate, or at the one given."""
         row = self.index.row(position, named=True)
-        name = f"{self.path / row['id']}.{row['suffix']}"
+        name = f"{self.path}/{row['id']}.{row['suffix']}"
         return Clip(
             info_from_row(row), *read_audio(read_payload(self.path, row), sample_rate, name)
         )
 
+    def clips(self, positions: Iterable[int], sample_rate: int | None = None) -> list[Clip]:
+        """Several clips, which are fetched side by side if they are remote."""
+        read = partial(self.clip, sample_rate=sample_rate)
+        with ThreadPoolExecutor(REMOTE_READERS) as readers:
+            return list(readers.map(read, positions) if self.is_remote else map(read, positions))
+
     @cached_property
     def durations(self) -> NDArray[np.float64]:
-        return (self.index["samples"] / self.index["sample_rate"]).to_numpy()
+        return self.index.select(DURATION).to_series().to_numpy()
 
     @cached_property
     def audio_fingerprint(self) -> str:

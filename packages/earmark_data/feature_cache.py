@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -12,9 +13,10 @@ import platformdirs
 import polars as pl
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
+from rich.filesize import decimal
 
 from earmark_core.errors import EarmarkError
-from earmark_core.files import atomic, digest
+from earmark_core.files import atomic, digest, discard_scratch
 from earmark_core.progress import progress
 from earmark_core.protocols import FeatureExtractor, LayeredExtractor
 from earmark_core.tables import read_parquet
@@ -26,6 +28,7 @@ Precision = Literal["float32", "float16"]
 _LAYOUT = 1  # part of the key: raise it when the same encoder would give other features
 _SECONDS_PER_SHARD = 600
 _CLIPS_PER_CALL = 32
+_BYTES_PER_CLIP = 2048  # tar headers, padding and the id
 
 
 def cache_root() -> Path:
@@ -57,10 +60,10 @@ class FeatureCache:
             / digest(_LAYOUT, own, precision, dataset.audio_fingerprint, order.tolist())
             for own in (extractor.layer_fingerprints() if layered else [extractor.fingerprint()])  # type: ignore[attr-defined]
         ]
-        self.folder = self.folders[0]
         numbers = np.cumsum(dataset.durations[order]) // _SECONDS_PER_SHARD
         shards = dict(enumerate(np.split(order, np.flatnonzero(np.diff(numbers)) + 1)))
         if any(map(self._lacking, shards)):
+            self._check_space(dataset, shards, extractor, precision)
             self._build(dataset, shards, extractor, precision)
         self._indexes = [
             pl.concat(read_parquet(_locations(folder, number))[0] for number in shards)
@@ -80,6 +83,28 @@ class FeatureCache:
 
     def _lacking(self, number: int) -> list[Path]:
         return [folder for folder in self.folders if not _locations(folder, number).exists()]
+
+    def _check_space(
+        self,
+        dataset: Dataset,
+        shards: dict[int, NDArray[np.intp]],
+        extractor: FeatureExtractor,
+        precision: Precision,
+    ) -> None:
+        """An extractor that declares no grid and width is taken to give next to nothing."""
+        grid, width = getattr(extractor, "frame_grid", None), getattr(extractor, "width", 0)
+        rate = width / len(self.folders) / grid.step * np.dtype(precision).itemsize if grid else 0
+        needed = sum(
+            len(self._lacking(number)) * (dataset.durations[own] * rate + _BYTES_PER_CLIP).sum()
+            for number, own in shards.items()
+        )
+        root = self.folders[0].parent
+        root.mkdir(parents=True, exist_ok=True)
+        if needed > (free := shutil.disk_usage(root).free):
+            raise EarmarkError(
+                f"the features of {dataset.path} need about {decimal(int(needed))} more, and "
+                f"{root} has {decimal(free)} free; make room, or point EARMARK_CACHE elsewhere"
+            )
 
     def _build(
         self,
@@ -116,13 +141,15 @@ class FeatureCache:
         locations: dict[Path, list[dict[str, Any]]] = {
             folder: [] for folder in self._lacking(number)
         }
+        for folder in locations:
+            discard_scratch(folder / shard_name(number))
         with ExitStack() as stack:
             writers = {
                 f: stack.enter_context(write_shard(f / shard_name(number))) for f in locations
             }
             for start in range(0, len(positions), _CLIPS_PER_CALL):
                 batch = positions[start : start + _CLIPS_PER_CALL].tolist()
-                clips = [dataset.clip(position, extractor.sample_rate) for position in batch]
+                clips = dataset.clips(batch, extractor.sample_rate)
                 extracted = extractor.extract([clip.audio for clip in clips])
                 for position, clip, features in zip(batch, clips, extracted, strict=True):
                     layers = dict(

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import shutil
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,14 +18,15 @@ from earmark_audio.encode import encode_lossless
 from earmark_audio.identity import measure
 from earmark_core.clip import ClipInfo
 from earmark_core.errors import BadFilesError, EarmarkError, some
-from earmark_core.files import check_new_folder, digest
+from earmark_core.files import check_new_folder, digest, file_stamp, remove, work_folder
 from earmark_core.media import MEDIA_SUFFIXES
 from earmark_core.progress import progress
 from earmark_core.spans import Span, format_spans
 from earmark_core.tables import read_parquet
 from earmark_core.units import Seconds
 from earmark_data.corpora.reader import Entry
-from earmark_data.dataset import INDEX, INDEX_SCHEMA, Dataset, info_to_row, write_index
+from earmark_data.dataset import Dataset, info_to_row
+from earmark_data.index import INDEX, INDEX_SCHEMA, write_index
 from earmark_data.shards import ShardWriter, shard_name, write_shard
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,8 @@ log = logging.getLogger(__name__)
 _CLIPS_PER_SHARD = (64, 2048)  # small corpora still get several shards to work on in parallel
 _CLIPS_PER_WORKER = 200  # below this, starting a process costs more than it saves
 _SPAN_TOLERANCE = 0.05  # seconds by which a rounded span may pass the end of its clip
-_MARKER = ".earmark-prepare"
+_MARKER, _RECEIPT = ".earmark-prepare", ".receipt"
+SPLIT_NAME = re.compile(r"\w[\w .+-]*")
 
 
 def write_datasets(
@@ -47,23 +48,43 @@ def write_datasets(
     """
     check_new_folder(out)
     splits = _by_split(entries)
-    work = _work_folder(out.resolve())
+    target = out.resolve()
+    if target == Path.cwd() or target.is_mount():  # neither can be replaced by renaming
+        raise EarmarkError(
+            f"{target} is the working folder or a mount; name a new folder inside it"
+        )
+    work = target.with_name(f"{target.name}.partial")
+    with work_folder(work, _MARKER) as own_files:
+        for stale in list(work.rglob(INDEX)):
+            stale.unlink()
+        _finish(work, _pack_all(splits, work, skip_bad, workers), own_files)
+        work.replace(target)
+    # These go last, since a run that was stopped any earlier needs them.
+    for path in [*target.rglob(f"shard-*.*{_RECEIPT}"), *(target / name for name in own_files)]:
+        remove(path)
+    return {split: Dataset(out / split) for split in splits}
+
+
+def _pack_all(
+    splits: dict[str, list[Entry]], work: Path, skip_bad: bool, workers: int | None
+) -> dict[Path, pl.DataFrame]:
+    total = sum(map(len, splits.values()))
     jobs = [
         (work / split, number, start, members[start : start + size])
         for split, members in splits.items()
         for size in [int(np.clip(len(members) // 64, *_CLIPS_PER_SHARD))]
         for number, start in enumerate(range(0, len(members), size))
     ]
-    workers = workers or min(joblib.cpu_count(), 1 + len(entries) // _CLIPS_PER_WORKER)
+    workers = workers or min(joblib.cpu_count(), 1 + total // _CLIPS_PER_WORKER)
     parts = defaultdict(list)
-    with progress("Preparing", len(entries)) as advance:
+    with progress("Preparing", total) as advance:
         run = joblib.Parallel(workers, return_as="generator")
         for job, part in zip(jobs, run(joblib.delayed(_pack)(*job) for job in jobs), strict=True):
             parts[job[0]].append(part)
             advance(len(part))
     indexes = {folder: pl.concat(frames) for folder, frames in parts.items()}
     problems = [error for index in indexes.values() for error in index["error"].drop_nulls()]
-    if problems and (not skip_bad or len(problems) == len(entries)):
+    if problems and (not skip_bad or len(problems) == total):
         raise BadFilesError(
             problems,
             f"The other files are packed in {work}. Mend these and run the command again, or add "
@@ -71,15 +92,13 @@ def write_datasets(
         )
     for problem in problems:
         log.warning("skipped %s", problem)
-    _finish(work, indexes)
-    work.replace(out.resolve())
-    return {split: Dataset(out / split) for split in splits}
+    return indexes
 
 
 def _by_split(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
     splits = defaultdict(list)
     for entry in entries:
-        if entry.split is not None and not re.fullmatch(r"\w[\w .+-]*", entry.split):
+        if entry.split is not None and not SPLIT_NAME.fullmatch(entry.split):
             raise EarmarkError(f"{entry.origin}: the split {entry.split!r} cannot name a folder")
         splits[entry.split or ""].append(entry)
     if not splits:
@@ -95,56 +114,36 @@ def _by_split(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
     return splits
 
 
-def _work_folder(out: Path) -> Path:
-    if out == Path.cwd() or out.is_mount():  # neither can be replaced by renaming
-        raise EarmarkError(f"{out} is the working folder or a mount; name a new folder inside it")
-    work = out.with_name(f"{out.name}.partial")
-    if not (work / _MARKER).exists():
-        check_new_folder(work)
-        work.mkdir(exist_ok=True)
-        (work / _MARKER).touch()
-    return work
-
-
-def _finish(work: Path, indexes: dict[Path, pl.DataFrame]) -> None:
-    """Write the indexes, and remove receipts and whatever an earlier plan left."""
-    keep = {work / _MARKER, *indexes}
+def _finish(work: Path, indexes: dict[Path, pl.DataFrame], own_files: set[str]) -> None:
+    """Remove whatever an earlier plan left, and write the indexes."""
+    keep = {*(work / name for name in own_files), *indexes}
     for folder, index in indexes.items():
         keep.update(folder / shard for shard in index["shard"].drop_nulls().unique())
     for path in [path for folder in {work, *indexes} for path in folder.iterdir()]:
-        if path not in keep:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if path not in keep and path.suffix != _RECEIPT:
+            remove(path)
     for folder, index in indexes.items():
         write_index(index, folder / INDEX)
-    (work / _MARKER).unlink()
 
 
 def _pack(folder: Path, number: int, start: int, entries: Sequence[Entry]) -> pl.DataFrame:
     """Write one shard and return its rows of the index, unless a receipt shows it done."""
     shard = folder / shard_name(number)
-    plan = digest(start, [(repr(entry), _stamp(entry.path)) for entry in entries])
-    receipt = folder / f"{shard.stem}.{plan}.receipt"
+    plan = digest(start, [(repr(entry), file_stamp(entry.path)) for entry in entries])
+    receipt = folder / f"{shard.stem}.{plan}{_RECEIPT}"
     if receipt.exists() and shard.exists():
         index = read_parquet(receipt)[0]
         failed = index["error"].is_not_null().arg_true()
         if not any(_reads_now(entries[row]) for row in failed):
             return index
     folder.mkdir(exist_ok=True)
-    for stale in folder.glob(f"{shard.stem}.*.receipt"):
+    for stale in folder.glob(f"{shard.stem}.*{_RECEIPT}"):
         stale.unlink()
     with write_shard(shard) as writer:
         rows = [_add(writer, key, entry) for key, entry in enumerate(entries, start)]
     index = pl.DataFrame(rows, schema=INDEX_SCHEMA)
     write_index(index, receipt)
     return index
-
-
-def _stamp(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_ctime_ns
 
 
 def _reads_now(entry: Entry) -> bool:

@@ -13,10 +13,12 @@ import polars as pl
 
 from earmark_core.errors import EarmarkError
 from earmark_core.files import atomic
+from earmark_core.urls import Location, Url, follow
 
 LOCATION_SCHEMA = pl.Schema(
     {"shard": pl.String, "offset": pl.Int64, "length": pl.Int64, "crc32": pl.UInt32}
 )
+HOME = "home"  # in a view's rows: the dataset that holds the shard
 
 
 class ShardWriter:
@@ -47,15 +49,28 @@ def write_shard(path: Path) -> Iterator[ShardWriter]:
         yield ShardWriter(archive, path.name)
 
 
-def read_payload(folder: Path, location: Mapping[str, Any]) -> bytes:
+def read_payload(folder: Location, location: Mapping[str, Any]) -> bytes:
     """The bytes at a location, checked against its checksum."""
+    if home := location.get(HOME):
+        folder = follow(folder, home)
     path = folder / Path(location["shard"]).name
+    offset, length = location["offset"], location["length"]
+    payload = _read_range(path, offset, length) if offset >= 0 and length > 0 else b""
+    if len(payload) != length or zlib.crc32(payload) != location["crc32"]:
+        raise EarmarkError(f"{path}: the shard is truncated or corrupt at {offset}")
+    return payload
+
+
+def _read_range(path: Location, offset: int, length: int) -> bytes:
+    if isinstance(path, Url):
+        from earmark_core.fetching import fetch
+
+        return fetch(path, offset, length)
     try:
-        with path.open("rb", buffering=0) as file:
-            file.seek(location["offset"])
-            payload = file.read(location["length"])
+        if offset + length > path.stat().st_size:  # so devices and pipes are never opened
+            return b""
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(length)
     except OSError as error:
         raise EarmarkError(f"{path}: cannot read this shard ({error.strerror})") from None
-    if zlib.crc32(payload) != location["crc32"]:
-        raise EarmarkError(f"{path}: the shard is truncated or corrupt at {location['offset']}")
-    return payload

@@ -15,7 +15,7 @@ from earmark_core.grid import FrameGrid
 from earmark_core.labels import Label, Status
 from earmark_core.spans import Span, merge_spans
 from earmark_core.units import Seconds, Waveform
-from earmark_evaluation.judging import FRAME_STEP
+from earmark_evaluation.judging import FRAME_STEP, Precision, check_precision
 from earmark_evaluation.scanning import Scan, scan
 from earmark_metrics.calibration import Calibration
 from earmark_metrics.joining import join_windows
@@ -56,15 +56,19 @@ class Detection:
 
 
 def detect_files(
-    bundle: Bundle, files: Sequence[Path], calibration: str | None = None
+    bundle: Bundle,
+    files: Sequence[Path],
+    calibration: str | None = None,
+    precision: Precision = "float32",
 ) -> Iterator[Detection]:
+    check_precision(precision)
     detector, fitted = bundle.detector, bundle.calibration(calibration)
 
     def blocks(path: Path) -> Iterator[Waveform]:
         with open_audio(path) as reader:
             yield from reader.blocks(detector.sample_rate)
 
-    for path, found in zip(files, scan(detector, map(blocks, files)), strict=True):
+    for path, found in zip(files, scan(detector, map(blocks, files), precision), strict=True):
         yield decide(str(path), found, fitted)
 
 

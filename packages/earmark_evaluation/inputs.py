@@ -2,10 +2,13 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
+from typing import Literal, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -16,20 +19,27 @@ from earmark_audio.decode import UnreadableAudioError, open_audio, resample
 from earmark_audio.identity import measure
 from earmark_core.clip import Clip, ClipInfo
 from earmark_core.errors import EarmarkError, some
+from earmark_core.files import file_stamp
 from earmark_core.media import file_ids, find_media
+from earmark_core.partition import Units
 from earmark_core.units import Samples, Seconds, Waveform
-from earmark_data.dataset import Dataset, is_dataset, splits_in
+from earmark_core.urls import Url
+from earmark_data.alignments import read_alignments
+from earmark_data.dataset import REMOTE_READERS, Dataset, names_dataset, splits_in
+from earmark_data.index import DURATION, extra_columns
 
-Source = Path | str | Dataset
+Source = Path | str | Url | Dataset
 Sources = Source | Sequence[Source]
+Given = TypeVar("Given", bound=Source)
 
 _METADATA = ("id", "label", "speaker", "attack", "spans", "group", "role")
 _OWN_COLUMNS = {
     *_METADATA,
     *("score", "status", "duration", "frame_step", "frame_scores", "llr", "probability"),
     *("verdict", "seen", "source", "channel", "published_score", "prefix_samples", "error"),
-    *("threshold", "frame_threshold", "digest", "position", "proposals", "aligned"),
+    *("threshold", "frame_threshold", "digest", "position", "proposals", "aligned", "precision"),
 }
+_BYTES_PER_SECOND = 32_000  # to guess the duration of a file that has not been opened
 _READERS = min(os.cpu_count() or 1, 8)  # decoders and codecs release the interpreter's lock
 
 
@@ -41,8 +51,8 @@ class Loaded:
     error: str | None = None
 
 
-def as_list(sources: Sources) -> list[Source]:
-    return [sources] if isinstance(sources, Source) else list(sources)
+def as_list(sources: Given | Sequence[Given]) -> list[Given]:
+    return cast(list[Given], [sources] if isinstance(sources, Source) else list(sources))
 
 
 def media_files(sources: Sequence[Path]) -> list[Path]:
@@ -60,7 +70,7 @@ class Inputs:
         for source in as_list(sources):
             if isinstance(source, Dataset):
                 self.datasets.append(source)
-            elif is_dataset(Path(source)) or splits_in(Path(source)):
+            elif names_dataset(source) or splits_in(Path(source)):
                 self.datasets.append(Dataset(source))
             elif Path(source).exists():
                 paths.append(Path(source))
@@ -76,14 +86,45 @@ class Inputs:
         self.table = pl.concat(tables, how="diagonal")
         if repeated := self.table.filter(~pl.col("id").is_first_distinct())["id"].to_list():
             raise EarmarkError(f"the inputs share ids, so score them apart: {some(repeated)}")
+        self._units: dict[str, list[Units | None]] = {}
 
     def __len__(self) -> int:
         return len(self.table)
 
+    @cached_property
+    def stamps(self) -> pl.DataFrame:
+        """For each clip a `stamp`, which changes with its audio, and roughly its `seconds`."""
+        stamp = pl.concat_str("digest", "sample_rate", "error", separator=" ", ignore_nulls=True)
+        known = [
+            index.select(stamp=stamp, seconds=DURATION.fill_null(0))
+            for dataset in self.datasets
+            for index in (dataset.index, dataset.skipped)
+        ]
+        files = [
+            (f"{file.absolute()} {found}", found[0] / _BYTES_PER_SECOND if found else 0.0)
+            for file, found in zip(self.files, map(file_stamp, self.files), strict=True)
+        ]
+        schema = {"stamp": pl.String, "seconds": pl.Float64}
+        return pl.concat([*known, pl.DataFrame(files, schema, orient="row")])
+
+    def units(self, tier: Literal["phones", "words"]) -> list[Units | None]:
+        """Each clip's alignment. Loose files have none."""
+        if tier not in self._units:
+            known = [
+                map(read_alignments(own, tier).get, chain(own.index["id"], own.skipped["id"]))
+                for own in self.datasets
+            ]
+            self._units[tier] = [*chain(*known), *[None] * len(self.files)]
+        return self._units[tier]
+
     def load(
-        self, sample_rate: int, limit: Samples | None = None, channel: Channel | None = None
+        self,
+        sample_rate: int,
+        limit: Samples | None = None,
+        channel: Channel | None = None,
+        rows: Iterable[int] | None = None,
     ) -> Iterator[Loaded]:
-        """Each clip's first `limit` samples, in the table's order, read a little ahead."""
+        """The first `limit` samples of each clip, or of those in `rows`, read a little ahead."""
 
         def load_one(place: tuple[Dataset, int] | tuple[Path, str]) -> Loaded:
             source, key = place
@@ -104,17 +145,21 @@ class Inputs:
             return Loaded(audio[:limit].copy() if limit else audio, duration, digest)
 
         ahead: deque[Future[Loaded]] = deque()
-        with ThreadPoolExecutor(_READERS) as readers:
-            for place in self._places():
-                ahead.append(readers.submit(load_one, place))
-                if len(ahead) > 2 * _READERS:
+        count = REMOTE_READERS if any(own.is_remote for own in self.datasets) else _READERS
+        with ThreadPoolExecutor(count) as readers:
+            for row in range(len(self)) if rows is None else rows:
+                ahead.append(readers.submit(load_one, self._place(row)))
+                if len(ahead) > 2 * count:
                     yield ahead.popleft().result()
             yield from (future.result() for future in ahead)
 
-    def _places(self) -> Iterator[tuple[Dataset, int] | tuple[Path, str]]:
+    def _place(self, row: int) -> tuple[Dataset, int] | tuple[Path, str]:
+        position = row
         for dataset in self.datasets:
-            yield from ((dataset, row) for row in range(len(dataset) + len(dataset.skipped)))
-        yield from zip(self.files, self.table["id"].tail(len(self.files)), strict=True)
+            if position < (size := len(dataset) + len(dataset.skipped)):
+                return dataset, position
+            position -= size
+        return self.files[position], self.table["id"][row]
 
 
 def _read_file(
@@ -142,14 +187,9 @@ def _read_file(
 def _dataset_rows(dataset: Dataset) -> pl.DataFrame:
     """Files that `prepare` skipped come last, so that they count against coverage."""
     index = pl.concat([dataset.index, dataset.skipped])
-    fields = index["extra"].explode().struct.field("name").drop_nulls().unique(maintain_order=True)
-    name, value = (pl.element().struct.field(part) for part in ("name", "value"))
     extras = [
-        pl.col("extra")
-        .list.eval(value.filter(name == field))
-        .list.first()
-        .alias(f"meta_{field}" if field in _OWN_COLUMNS else field)
-        for field in fields
+        values.alias(f"meta_{field}" if field in _OWN_COLUMNS else field)
+        for field, values in extra_columns(index).items()
     ]
     known = [column for column in _METADATA if index[column].count() or column == "spans"]
     return index.select(*known, *extras, source=pl.lit(str(dataset.path.absolute())))

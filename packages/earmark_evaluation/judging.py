@@ -1,8 +1,9 @@
 """Running a detector over a stream of waveforms, in batches and in bounded memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Literal, TypeVar, get_args
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from earmark_data.batching import pad
 from earmark_models.detector import Detector, DetectorOutput
 
 Key = TypeVar("Key")
+Precision = Literal["float32", "bfloat16"]
 
 FRAME_STEP = 0.02  # of stored frame scores, whatever the detector's own grid
 _BATCH_SECONDS = {"cpu": 60, "cuda": 300}
@@ -43,8 +45,25 @@ def status_of(detector: Detector, audio: Waveform | None) -> Status:
     return Status.OK if has_signal(audio[: detector.window]) else Status.SILENT
 
 
+def check_precision(precision: str) -> None:
+    if precision not in get_args(Precision):
+        raise EarmarkError(f"the precision is float32 or bfloat16, not {precision!r}")
+
+
+@contextmanager
+def inference(device: torch.device, precision: Precision) -> Iterator[None]:
+    """In bfloat16, only products and convolutions are rounded; the weights stay as they are."""
+    rounding = (
+        nullcontext() if precision == "float32" else torch.autocast(device.type, torch.bfloat16)
+    )
+    with torch.inference_mode(), rounding:
+        yield
+
+
 def judge(
-    detector: Detector, items: Iterable[tuple[Key, Waveform | None]]
+    detector: Detector,
+    items: Iterable[tuple[Key, Waveform | None]],
+    precision: Precision = "float32",
 ) -> Iterator[tuple[Key, Judgement]]:
     """Judge each waveform, in order. None stands for audio that could not be read."""
     budget = _BATCH_SECONDS.get(detector.device.type, 60) * detector.sample_rate
@@ -54,9 +73,9 @@ def judge(
         pool.append((key, audio))
         held += 0 if audio is None else len(audio)
         if held >= _BATCHES_PER_POOL * budget or len(pool) >= _POOL_CLIPS:
-            yield from _judge_pool(detector, pool, budget)
+            yield from _judge_pool(detector, pool, budget, precision)
             pool, held = [], 0
-    yield from _judge_pool(detector, pool, budget)
+    yield from _judge_pool(detector, pool, budget, precision)
 
 
 def unbatch(
@@ -93,7 +112,10 @@ def _cells(
 
 
 def _judge_pool(
-    detector: Detector, pool: Sequence[tuple[Key, Waveform | None]], budget: int
+    detector: Detector,
+    pool: Sequence[tuple[Key, Waveform | None]],
+    budget: int,
+    precision: Precision,
 ) -> Iterator[tuple[Key, Judgement]]:
     judgements = [Judgement(status_of(detector, audio)) for _, audio in pool]
     heard = {
@@ -110,7 +132,7 @@ def _judge_pool(
             lengths = torch.tensor([waveforms.shape[1]])
         else:
             waveforms, lengths = pad([heard[index] for index in batch])
-        with torch.inference_mode():
+        with inference(detector.device, precision):
             output = detector(waveforms.to(detector.device), lengths.to(detector.device))
         durations = [length / detector.sample_rate for length in lengths.tolist()]
         for index, judgement in zip(batch, unbatch(detector, output, durations), strict=True):

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
 
 from earmark_core.errors import BadFilesError, EarmarkError, some
-from earmark_core.files import check_new_file
+from earmark_core.files import atomic, check_new_file
 from earmark_core.labels import Status
 from earmark_evaluation.inputs import Inputs
 from earmark_metrics.official import OfficialFormat, write_official
@@ -29,8 +30,13 @@ class ScoreFiles:
         if self.table:
             check_table_suffix(self.table)
         self.paths = [path for path in (self.table, self.official) if path]
+        self._overwrite = overwrite
+        self._check_free()
+        self.work = out and out.with_name(f"{out.name}.partial")
+
+    def _check_free(self) -> None:
         for path in self.paths:
-            check_new_file(path, overwrite)
+            check_new_file(path, self._overwrite)
 
     def check(self, clips: pl.DataFrame) -> None:
         if self.form and (spaced := clips.filter(pl.col("id").str.contains(r"\s"))["id"].to_list()):
@@ -39,10 +45,13 @@ class ScoreFiles:
             raise EarmarkError("asvspoof2019 files hold labels; for other clips use asvspoof2021")
 
     def write(self, table: pl.DataFrame) -> None:
-        if self.table:
-            write_scores(table, self.table)
-        if self.official and self.form:
-            write_official(table, self.official, self.form)
+        """If the disk cannot hold both files, neither appears."""
+        self._check_free()  # again, since hours may have passed
+        with ExitStack() as stack:
+            if self.official and self.form:
+                write_official(table, stack.enter_context(atomic(self.official)), self.form)
+            if self.table:
+                write_scores(table, self.table)
 
 
 def report_bad_files(

@@ -2,31 +2,43 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice, repeat
+from itertools import islice
 
 import numpy as np
-import torch
 
 from earmark_core.grid import FrameGrid
 from earmark_core.labels import Status
-from earmark_core.partition import Units
 from earmark_core.spans import Span, format_spans
 from earmark_core.units import Seconds
-from earmark_data.alignments import read_alignments
 from earmark_data.batching import pad
 from earmark_data.feature_cache import FeatureCache
 from earmark_evaluation.inputs import Inputs, Loaded
-from earmark_evaluation.judging import FRAME_STEP, Judgement, status_of, unbatch
+from earmark_evaluation.judging import (
+    FRAME_STEP,
+    Judgement,
+    Precision,
+    inference,
+    status_of,
+    unbatch,
+)
 from earmark_models.probe import Probe
 
 _POOL, _BATCH = 32, 8  # clips
 
 
 def judge_probe(
-    probe: Probe, inputs: Inputs, loaded: Iterator[Loaded], features: FeatureCache | None
+    probe: Probe,
+    inputs: Inputs,
+    loaded: Iterator[Loaded],
+    features: FeatureCache | None,
+    first: int = 0,
+    precision: Precision = "float32",
 ) -> Iterator[tuple[Loaded, Judgement]]:
-    """`features`, if given, are those of the one dataset in `inputs`."""
-    numbered = enumerate(zip(loaded, _units(probe, inputs), strict=False))
+    """`loaded` starts at the row `first`. Any `features` are those of the inputs' one dataset."""
+    units = inputs.units(probe.tier) if probe.tier else None
+    numbered = (
+        (row, (clip, units[row] if units else None)) for row, clip in enumerate(loaded, first)
+    )
     while pool := dict(islice(numbered, _POOL)):
         judgements = {row: Judgement(status_of(probe, pool[row][0].audio)) for row in pool}
         heard = {
@@ -34,17 +46,18 @@ def judge_probe(
             for row, (clip, _) in pool.items()
             if clip.audio is not None and judgements[row].status == Status.OK
         }
-        encoded = (
-            [features[row] for row in heard]
-            if features
-            else probe.encoder.extract([*heard.values()])
-        )
+        with inference(probe.device, precision):
+            encoded = (
+                [features[row] for row in heard]
+                if features
+                else probe.encoder.extract([*heard.values()])
+            )
         waiting = sorted(zip(heard, encoded, strict=True), key=lambda pair: len(pair[1]))
         for start in range(0, len(waiting), _BATCH):
             rows, frames = zip(*waiting[start : start + _BATCH], strict=True)
             durations = [pool[row][0].duration or 0.0 for row in rows]
             batch, counts = (tensor.to(probe.device) for tensor in pad(frames))
-            with torch.inference_mode():
+            with inference(probe.device, precision):
                 output = probe.from_features(batch, counts, durations, [pool[r][1] for r in rows])
             judgements.update(zip(rows, unbatch(probe, output, durations), strict=True))
         yield from ((replace(pool[row][0], audio=None), judgements[row]) for row in pool)
@@ -62,16 +75,3 @@ def proposals(judgement: Judgement, duration: Seconds, threshold: float) -> str 
     ).clip(0, duration)
     moved = np.where(moved[:, :1] < moved[:, 1:], moved, events)
     return format_spans(Span(*pair) for pair in moved.tolist())
-
-
-def _units(probe: Probe, inputs: Inputs) -> Iterator[Units | None]:
-    """In the order of the inputs. Loose files have none."""
-    known = [
-        map(
-            read_alignments(dataset, probe.tier).get,
-            chain(dataset.index["id"], dataset.skipped["id"]),
-        )
-        for dataset in inputs.datasets
-        if probe.tier
-    ]
-    return chain(*known, repeat(None))

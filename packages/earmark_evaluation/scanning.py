@@ -12,7 +12,7 @@ from earmark_audio.decode import UnreadableAudioError
 from earmark_audio.windows import cover
 from earmark_core.spans import Span
 from earmark_core.units import Samples, Waveform, to_samples
-from earmark_evaluation.judging import Judgement, judge
+from earmark_evaluation.judging import Judgement, Precision, judge
 from earmark_models.detector import Detector
 
 _WHOLE_FILE = sys.maxsize
@@ -31,7 +31,9 @@ def window_size(detector: Detector) -> Samples:
     return detector.window or to_samples(detector.scan_duration, detector.sample_rate)
 
 
-def scan(detector: Detector, recordings: Iterable[Iterable[Waveform]]) -> Iterator[Scan]:
+def scan(
+    detector: Detector, recordings: Iterable[Iterable[Waveform]], precision: Precision = "float32"
+) -> Iterator[Scan]:
     """One scan for each recording, which comes as blocks at the detector's sample rate.
 
     Windows of neighbouring recordings share batches, and none is held longer than its batch.
@@ -48,7 +50,7 @@ def scan(detector: Detector, recordings: Iterable[Iterable[Waveform]]) -> Iterat
             else:
                 yield (number, ""), None  # so that a recording with no window has a scan too
 
-    for _, group in groupby(judge(detector, windows()), key=lambda item: item[0][0]):
+    for _, group in groupby(judge(detector, windows(), precision), key=lambda item: item[0][0]):
         *judged, (error, _) = [(place, judgement) for (_, place), judgement in group]
         found = [(place, judgement) for place, judgement in judged if isinstance(place, Span)]
         yield Scan([], str(error)) if error else Scan(found)

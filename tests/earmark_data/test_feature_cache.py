@@ -56,7 +56,7 @@ def test_the_key_changes_with_encoder_precision_clips_audio_and_rate(tmp_path, m
         (make("other", prefix="b"), ALL, Frames()),
         (make("slower", rate=8000), ALL, Frames()),
     ]
-    assert len({FeatureCache(*one, root=tmp_path).folder for one in settings}) == len(settings)
+    assert len({FeatureCache(*one, root=tmp_path).folders[0] for one in settings}) == len(settings)
 
 
 def test_a_stopped_build_keeps_its_finished_shards(tmp_path, make, monkeypatch):

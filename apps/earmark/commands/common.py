@@ -19,6 +19,11 @@ _SHARED: dict[str, dict[str, Any]] = {
     "--device": {"help": "such as cpu or cuda:1; default: a GPU if there is one"},
     "--json": {"action": "store_true", "help": "print JSON"},
     "--overwrite": {"action": "store_true", "help": "replace output files that exist"},
+    "--precision": {
+        "choices": ("float32", "bfloat16"),
+        "default": "float32",
+        "help": "bfloat16 moves scores a little, and is faster for large encoders",
+    },
     "--report": {"metavar": "HTML", "help": "also write a self-contained report"},
     "--skip-bad": {"action": "store_true", "help": "succeed although some files are unreadable"},
     "--spoof-is": {"type": int, "choices": (0, 1), "help": "which numeric label means spoof"},

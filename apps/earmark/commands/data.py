@@ -1,11 +1,14 @@
 """Commands that make datasets."""
 
+from argparse import ArgumentTypeError
 from collections.abc import Iterable
+from json import dumps
 from pathlib import Path
 from typing import Any
 
-from earmark import api
+from earmark import api, datasets
 from earmark.commands.common import Commands, add_command, print_table
+from earmark_core.errors import EarmarkError
 
 
 def add_commands(commands: Commands) -> None:
@@ -19,6 +22,11 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("source", help="the corpus's folder, or the table's file")
     parser.add_argument("--out", required=True, metavar="DIR", help="gets a folder for each split")
     parser.add_argument("--workers", type=int, metavar="N", help="default: by the corpus's size")
+
+    parser = add_command(commands, "inspect", inspect, "--json")
+    parser.add_argument("datasets", nargs="+", metavar="DATASET", help="or a folder of splits")
+
+    _add_view_commands(commands)
 
     parser = add_command(commands, "splice", splice)
     parser.add_argument(
@@ -57,17 +65,86 @@ def splice(**options: Any) -> None:
     _print_counts([api.splice(**options)])
 
 
-def _print_counts(datasets: Iterable[Any]) -> None:
-    from earmark_core.labels import Label
-    from earmark_evaluation.report.blocks import Table
+def inspect(json: bool, **options: Any) -> None:
+    """Count datasets' clips, durations, rates, speakers, attacks and duplicates."""
+    from earmark_evaluation.inspection import inspection_tables
 
-    rows = []
-    for dataset in datasets:
-        counts = [dataset.count(label) for label in Label]
-        minutes = f"{dataset.durations.sum() / 60:.1f}"
-        rows.append(
-            (dataset.path, *counts, len(dataset) - sum(counts), len(dataset.skipped), minutes)
-        )
-    print_table(
-        Table("", ("Dataset", "Bona fide", "Spoof", "No label", "Skipped", "Minutes"), rows)
+    found = datasets.inspect(**options)
+    if json:
+        print(dumps(found))
+        return
+    for table in inspection_tables(found):
+        print_table(table)
+
+
+def filter_clips(**options: Any) -> None:
+    """Keep the clips that meet conditions."""
+    _print_counts([datasets.filter(**options)])
+
+
+def mix(**options: Any) -> None:
+    """Join datasets, whole or by weight."""
+    _print_counts([datasets.mix(**options)])
+
+
+def split(shares: list[tuple[str, float]], **options: Any) -> None:
+    """Divide a dataset so that no speaker is in two splits."""
+    if len(dict(shares)) < len(shares):
+        raise EarmarkError("--shares names a split twice")
+    _print_counts(datasets.split(shares=dict(shares), **options).values())
+
+
+def _add_view_commands(commands: Commands) -> None:
+    about = "Filter, mix or split datasets, without copying audio."
+    parent = commands.add_parser("dataset", help=about, description=about)
+    views = parent.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    filtering = add_command(views, "filter", filter_clips)
+    filtering.add_argument("dataset")
+    filtering.add_argument(
+        "--where",
+        action="extend",
+        nargs="+",
+        required=True,
+        metavar="CONDITION",
+        help="such as label=spoof, attack!=A01,A02 or 'duration>=2'; all must hold",
     )
+
+    mixing = add_command(views, "mix", mix)
+    mixing.add_argument("datasets", nargs="+", metavar="DATASET")
+    mixing.add_argument(
+        "--weights", type=float, nargs="+", help="their shares of the clips; default: every clip"
+    )
+    mixing.add_argument("--clips", type=int, help="default: the most that repeats no clip")
+
+    splitting = add_command(views, "split", split)
+    splitting.add_argument("dataset")
+    splitting.add_argument(
+        "--shares",
+        type=_share,
+        nargs="+",
+        default=list(datasets.SHARES.items()),
+        metavar="NAME=SHARE",
+        help="default: train=0.8 dev=0.1 test=0.1",
+    )
+    splitting.add_argument("--by", default="speaker", metavar="COLUMN", help="default: speaker")
+
+    for parser in (filtering, mixing, splitting):
+        parser.add_argument("--out", required=True, metavar="DIR")
+    for parser in (mixing, splitting):
+        parser.add_argument("--seed", type=int, default=0)
+
+
+def _share(text: str) -> tuple[str, float]:
+    name, _, share = text.partition("=")
+    try:
+        return name, float(share)
+    except ValueError:
+        raise ArgumentTypeError(f"write such as dev=0.1, not {text!r}") from None
+
+
+def _print_counts(made: Iterable[Any]) -> None:
+    from earmark_data.inspecting import counts
+    from earmark_evaluation.inspection import counts_table
+
+    print_table(counts_table([counts(dataset) for dataset in made]))

@@ -11,7 +11,7 @@ from earmark_core.errors import BadFilesError
 
 def add_commands(commands: Commands) -> None:
     shared: Sequence[str] = ("--channel", "--calibration", "--skip-bad", "--overwrite", "--device")
-    parser = add_command(commands, "score", score, "bundle", "inputs", *shared)
+    parser = add_command(commands, "score", score, "bundle", "inputs", *shared, "--precision")
     parser.add_argument("--out", required=True, metavar="TABLE", help="a .parquet or .csv file")
     parser.add_argument(
         "--format",
@@ -35,7 +35,7 @@ def add_commands(commands: Commands) -> None:
     )
 
     shared = ("--calibration", "--json", "--report", "--skip-bad", "--overwrite", "--device")
-    parser = add_command(commands, "detect", detect, "bundle", *shared)
+    parser = add_command(commands, "detect", detect, "bundle", *shared, "--precision")
     parser.add_argument("files", nargs="+", metavar="FILE", help="audio, video or a folder of them")
 
     add_command(commands, "study", study)
@@ -43,8 +43,12 @@ def add_commands(commands: Commands) -> None:
 
 def score(**options: Any) -> None:
     """Write a score for each clip, by the detector's published protocol."""
-    table = api.score(**options)
-    print(f"{options['out']}: {table['score'].count()} of {len(table)} clips scored")
+    table = api.score(**options, distributed=True)
+
+    from earmark_data.parts import launched
+
+    if launched().rank == 0:
+        print(f"{options['out']}: {table['score'].count()} of {len(table)} clips scored")
 
 
 def evaluate(json: bool, **options: Any) -> None:
