@@ -16,7 +16,9 @@ Recogniser = Callable[[list[str]], Names | None]
 
 # Spaces come before commas, or "id -4,25" would be read as the id "id -4" with the score 25.
 _SEPARATORS = ("\t", ";", "|", " ", ",")
+_QUOTED = (",", ";")  # with these, a quoted cell may hold separators and line ends
 _TITLE_LINES = 50
+MAX_TEXT_BYTES = 2 * 2**30
 _GLUE = "\0"  # no text file holds it
 
 
@@ -38,14 +40,23 @@ class _Start:
     is_header: bool
 
 
+def check_size(path: Path) -> None:
+    if (size := path.stat().st_size) > MAX_TEXT_BYTES:
+        raise EarmarkError(
+            f"{path} has {size:,} bytes, and a text table may have {MAX_TEXT_BYTES:,}; split it"
+        )
+
+
 def read_lines(path: Path) -> list[str]:
+    check_size(path)
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise EarmarkError(f"{path}, line {line}: not UTF-8 text; save it as UTF-8") from None
-    if _GLUE in text:
-        raise EarmarkError(f"{path}: not UTF-8 text; save it as CSV in UTF-8")
+    if (position := text.find(_GLUE)) >= 0:
+        line = text.count("\n", 0, position) + 1
+        raise EarmarkError(f"{path}, line {line}: a NUL byte, so not UTF-8 text; save it as UTF-8")
     return text.split("\n")
 
 
@@ -93,23 +104,32 @@ def _starts(lines: list[str], header: Recogniser, layout: Recogniser | None) -> 
 
 def _refuse_damaged_rows(path: Path, titles: list[str], first: list[str], separator: str) -> None:
     """With no header, a bad first row would otherwise be dropped as a title."""
-    shapes = {re.sub(r"\d+", "0", cell) for cell in first if re.search(r"\d", cell)} - {"0"}
+    shapes = {_shape(cell) for cell in first if re.search(r"\d", cell)} - {"0"}
     for number, line in enumerate(titles, 1):
         cells = _split_line(line, separator)
-        if any(re.sub(r"\d+", "0", cell) in shapes for cell in cells[:2]):
+        if any(_shape(cell) in shapes for cell in cells[:2]):
             raise EarmarkError(f"{path}, line {number}: {line!r} does not match the rows below it")
+
+
+def _shape(cell: str) -> str:
+    """What the ids of a corpus, or its numbers, have in common."""
+    if any(map(str.isalpha, cell)):
+        cell = "".join(filter(str.isalnum, cell.casefold()))
+    return re.sub(r"\d+", "0", cell)
 
 
 def _split_line(line: str, separator: str) -> list[str]:
     if separator == " ":
         return [cell.strip('"') for cell in line.split()]
+    if separator not in _QUOTED:
+        return _tidy([_unquote(cell.strip()) for cell in line.split(separator)])
     return _tidy(next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []))
 
 
 def _rows(path: Path, lines: list[str], start: int, separator: str) -> pl.DataFrame:
     text = pl.Series("cells", lines[start:], dtype=pl.String)
     if text.str.contains('"', literal=True).any():
-        if separator in ",;":
+        if separator in _QUOTED:
             return gather(_quoted_rows(path, lines, start, separator))
         return gather(_loosely_quoted_rows(lines, start, separator))
     if separator == " ":
@@ -123,11 +143,7 @@ def _rows(path: Path, lines: list[str], start: int, separator: str) -> pl.DataFr
 def _loosely_quoted_rows(lines: list[str], start: int, separator: str) -> Iterator[Row]:
     """Files with tabs, bars or spaces often hold stray quotes, so a quote never spans cells."""
     for number, line in enumerate(lines[start:], start + 1):
-        if separator == " ":
-            cells = _split_line(line, separator)
-        else:
-            cells = _tidy([_unquote(cell.strip()) for cell in line.split(separator)])
-        if cells:
+        if cells := _split_line(line, separator):
             yield number, cells
 
 

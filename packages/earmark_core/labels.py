@@ -29,11 +29,16 @@ def label_from_word(text: str) -> Label | None:
     return _WORDS.get("".join(filter(str.isalnum, text.casefold())))
 
 
+def truth_value(text: str) -> int | None:
+    """0 or 1, also where a spreadsheet has made them `1.0` or `TRUE`."""
+    return _NUMBERS.get(text.strip().casefold())
+
+
 def parse_label(text: str, spoof_is: int | None = None) -> Label:
     """Read a label. Corpora disagree on 0 and 1, so numbers need `spoof_is`."""
     if label := label_from_word(text):
         return label
-    number = _NUMBERS.get(text.strip().casefold())
+    number = truth_value(text)
     if number is None:
         raise ValueError(f"unknown label {text!r}; use bonafide or spoof (or real or fake)")
     if spoof_is not in (0, 1):

@@ -1,8 +1,10 @@
 """Finding audio and video files, and naming them."""
 
+import io
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from earmark_core.errors import EarmarkError
@@ -13,6 +15,33 @@ _AUDIO = (
 )
 _VIDEO = ".mp4 .m4v .mov .mkv .webm .avi .wmv .flv .mpg .mpeg .3gp"
 MEDIA_SUFFIXES = frozenset(f"{_AUDIO} {_VIDEO}".split())
+
+
+@dataclass(frozen=True)
+class Part:
+    """A media file that lies inside another file, and is read as a path is."""
+
+    file: Path
+    name: str
+
+    def read_bytes(self) -> bytes:
+        raise NotImplementedError
+
+    def open(self, mode: str = "rb") -> io.BytesIO:
+        return io.BytesIO(self.read_bytes())
+
+    def stat(self) -> os.stat_result:
+        return self.file.stat()
+
+    def is_file(self) -> bool:
+        return self.file.is_file()
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.name).suffix
+
+    def __str__(self) -> str:
+        return f"{self.file}/{self.name}"
 
 
 def find_media(folder: Path) -> list[Path]:

@@ -7,16 +7,23 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from earmark_core.delimited import Body, Names, Recogniser, gather, read_lines, split_table
 from earmark_core.errors import EarmarkError, some
 from earmark_core.labels import parse_label
 
 LINE = "__line"
-_ABSENT = ["", "-"]
-_FORMULA = r"^('*[=+\-@\t\r])"
+MAX_ROWS = 50_000_000  # of Parquet, whose size says little; text has a limit in bytes
+MAX_COLUMNS = 1_000
+_ABSENT = ["", "-", "\N{EN DASH}"]
+# Two spellings of one speaker would hide a leak. File names stay as they are on disk.
+_COMPARED = ("speaker", "attack", "text", "group", "role", "song")
+# Where the comma is the decimal sign, a spreadsheet starts a new cell at each semicolon.
+_CELL_START, _FORMULA = "(^|;)", r"('*[=+\-@\t\r])"
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,10 @@ class Table:
                 bad[LINE][0], cause.replace("{}", repr(str(bad[column][0] or ""))) + more
             )
 
+    def cells(self, column: str) -> Iterator[tuple[int, Any]]:
+        """Each row's line, and its cell."""
+        return zip(self.frame[LINE], self.frame[column], strict=True)
+
     def require(self, *columns: str) -> None:
         for column in columns:
             self.refuse(pl.col(column).is_null(), column, f"the {column} is empty")
@@ -63,7 +74,10 @@ class Table:
                 text = text.str.replace(",", ".", literal=True)
         numbers = text.cast(pl.Float64, strict=False)
         bad = text.is_not_null() & ~numbers.is_finite().fill_null(False)
-        self.refuse(bad, column, f"{column} {{}} is not a finite number")
+        cause = f"{column} {{}} is not a finite number"
+        if text.dtype == pl.String and bad.any() and "," in text.filter(bad)[0]:
+            cause += "; write the column with one decimal sign, and no thousands separator"
+        self.refuse(bad, column, cause)
         return self.with_columns(numbers)
 
     def with_labels(self, spoof_is: int | None = None) -> "Table":
@@ -117,12 +131,15 @@ def column_name(text: str) -> str:
 
 def escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run."""
-    escaped = frame.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
-    return escaped.rename(lambda name: re.sub(_FORMULA, r"'\1", name))
+    frame = frame.with_columns((cs.categorical() | cs.enum()).cast(pl.String))
+    pattern = _CELL_START + _FORMULA
+    escaped = frame.with_columns(pl.col(pl.String).str.replace_all(pattern, "${1}'${2}"))
+    return escaped.rename(lambda name: re.sub(pattern, r"\1'\2", name))
 
 
 def unescape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(pl.col(pl.String).str.replace("^'" + _FORMULA[1:], "$1"))
+    pattern = f"{_CELL_START}'{_FORMULA}"
+    return frame.with_columns(pl.col(pl.String).str.replace_all(pattern, "${1}${2}"))
 
 
 def _column_names(cells: list[str], aliases: Mapping[str, Collection[str]]) -> list[str | None]:
@@ -136,6 +153,7 @@ def _column_names(cells: list[str], aliases: Mapping[str, Collection[str]]) -> l
 
 def _to_table(path: Path, body: Body) -> Table:
     table, width = Table(path, pl.DataFrame()), len(body.names)
+    _check_width(path, width)
     if repeated := [name for name, n in Counter(filter(None, body.names)).items() if n > 1]:
         raise EarmarkError(f"{path}: the column {some(repeated)} appears more than once")
     if body.rows.is_empty():
@@ -151,13 +169,23 @@ def _to_table(path: Path, body: Body) -> Table:
         if name
     }
     frame = pl.DataFrame(columns).select(pl.when(~pl.all().is_in(_ABSENT)).then(pl.all()))
-    return Table(path, frame.with_columns(lines.cast(pl.Int64).alias(LINE)))
+    compared = cs.by_name(_COMPARED, require_all=False).str.normalize("NFC")
+    plain = compared.str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True)
+    return Table(path, frame.with_columns(plain, lines.cast(pl.Int64).alias(LINE)))
+
+
+def _check_width(path: Path, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise EarmarkError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns")
 
 
 def read_parquet(path: Path) -> tuple[pl.DataFrame, dict[str, str]]:
     """The rows of a Parquet file, and its key-value metadata."""
     try:
         with path.open("rb") as file:  # a path would be taken for a glob or a URL
+            if (rows := pl.scan_parquet(file).select(pl.len()).collect().item()) > MAX_ROWS:
+                raise EarmarkError(f"{path} has {rows:,} rows, and the limit is {MAX_ROWS:,}")
+            file.seek(0)
             return pl.read_parquet(file), pl.read_parquet_metadata(file)
     except pl.exceptions.PolarsError as error:
         raise EarmarkError(f"{path}: not a whole Parquet file ({error})") from None
@@ -177,9 +205,10 @@ def _read_json_lines(path: Path) -> tuple[list[str], pl.DataFrame]:
             if line.strip():
                 try:
                     record = {column_name(k): v for k, v in json.loads(line).items()}
-                except (ValueError, AttributeError):
+                except (ValueError, AttributeError, RecursionError):
                     raise EarmarkError(f"{path}, line {number}: not a JSON object") from None
                 names.update(dict.fromkeys(record))
+                _check_width(path, len(names))
                 yield number, [_cell(record.get(name)) for name in names]
 
     gathered = gather(rows())

@@ -1,5 +1,6 @@
 """Joining scores to keys by id, with nothing dropped and nothing counted twice."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -14,6 +15,7 @@ from earmark_metrics.score_table import DERIVED_COLUMNS
 
 _MATCH = "__match"
 _SUFFIX = rf"(?i)\.({'|'.join(suffix[1:] for suffix in sorted(MEDIA_SUFFIXES))})$"
+_DEEPEST = 8  # parts of a path
 _SUBSETS_2021 = ["eval", "progress", "hidden", "hidden_track"]
 
 
@@ -74,7 +76,8 @@ def _spans(keys: Table) -> pl.Series:
 
 
 def _without_suffix(ids: pl.Expr) -> pl.Expr:
-    return ids.str.replace_all("\\", "/", literal=True).str.replace(_SUFFIX, "")
+    plain = ids.str.normalize("NFC").str.replace_all("\\", "/", literal=True)
+    return plain.str.replace(_SUFFIX, "")
 
 
 def bare_id(ids: pl.Expr) -> pl.Expr:
@@ -84,9 +87,8 @@ def bare_id(ids: pl.Expr) -> pl.Expr:
 
 def best_spelling(scores: pl.DataFrame, keys: pl.DataFrame) -> pl.Expr:
     """The form of `id` under which the most ids agree, while all stay unique."""
-    ids = pl.col("id")
-    best, most = ids, 0
-    for spelling in (ids, _without_suffix(ids), bare_id(ids)):
+    best, most = pl.col("id"), 0
+    for spelling in _spellings(scores, keys):
         ours, theirs = (frame.select(spelling).to_series() for frame in (scores, keys))
         if ours.is_unique().all() and theirs.is_unique().all():
             matches = int(ours.is_in(theirs.implode()).sum())
@@ -95,3 +97,21 @@ def best_spelling(scores: pl.DataFrame, keys: pl.DataFrame) -> pl.Expr:
         if most == len(scores):
             break
     return best
+
+
+def _spellings(*frames: pl.DataFrame) -> Iterator[pl.Expr]:
+    ids = pl.col("id")
+    yield from (ids, _without_suffix(ids), bare_id(ids))
+    yield _shortest_ending(frames, parts=1)
+
+
+def _shortest_ending(frames: Sequence[pl.DataFrame], parts: int) -> pl.Expr:
+    """Each id with as few of its folders as tell it from the others, in every frame."""
+    ending = _without_suffix(pl.col("id")).str.split("/").list.tail(parts).list.join("/")
+    repeated = ending.filter(ending.is_duplicated()).unique()
+    clashes = pl.concat(frame.select(repeated) for frame in frames).to_series()
+    if clashes.is_empty() or parts == _DEEPEST:
+        return ending
+    clashing = ending.is_in(clashes.implode())
+    longer = _shortest_ending([frame.filter(clashing) for frame in frames], parts + 1)
+    return pl.when(clashing).then(longer).otherwise(ending)

@@ -1,5 +1,6 @@
 """A report's tables for a paper. They need the booktabs package."""
 
+import re
 from collections.abc import Sequence
 
 from earmark_evaluation.report.blocks import Section, Table
@@ -14,7 +15,8 @@ _ESCAPES = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        "\n": " ",
+        "`": r"\textasciigrave{}",
+        **dict.fromkeys(map(chr, (*range(32), 127)), " "),  # TeX ends a line or stops at these
         "\N{PLUS-MINUS SIGN}": r"$\pm$",
         "\N{GREEK SMALL LETTER THETA}": r"$\theta$",
         "\N{GREATER-THAN OR EQUAL TO}": r"$\geq$",
@@ -28,14 +30,18 @@ def to_latex(sections: Sequence[Section]) -> str:
     return "\n".join(_table(block) for block in blocks if isinstance(block, Table))
 
 
+def _escape(text: str) -> str:
+    return re.sub(r"([-',])(?=\1)", r"\1{}", text.translate(_ESCAPES))  # or -- would be a dash
+
+
 def _table(table: Table) -> str:
     def line(cells: Sequence[object]) -> str:
-        return " & ".join(str(cell).translate(_ESCAPES) for cell in cells) + r" \\"
+        return " & ".join(_escape(str(cell)) for cell in cells) + r" \\"
 
     columns = "l" * table.text_columns + "r" * (len(table.header) - table.text_columns)
     return "\n".join(
         [
-            rf"\begin{{table}}\centering\caption{{{table.caption.translate(_ESCAPES)}}}",
+            rf"\begin{{table}}\centering\caption{{{_escape(table.caption)}}}",
             rf"\begin{{tabular}}{{{columns}}}\toprule",
             line(table.header) + r" \midrule",
             *map(line, table.rows),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from earmark_core.clip import ClipInfo
-from earmark_core.labels import Label
+from earmark_core.labels import Label, truth_value
 from earmark_core.tables import LINE, Table
 from earmark_data.corpora.reader import WHOLE_CLIP, Entry
 
@@ -36,3 +36,12 @@ def listed(
 def pick(row: Row, *columns: str) -> Row:
     """Those of the columns that the table has."""
     return {column: row[column] for column in columns if column in row}
+
+
+def is_true(table: Table, line: int, text: str | None) -> bool:
+    """A flag as pandas or a spreadsheet writes it. An empty cell is false."""
+    if text is None:
+        return False
+    if (number := truth_value(text)) is None:
+        raise table.error(line, f"{text!r} is neither true nor false")
+    return bool(number)

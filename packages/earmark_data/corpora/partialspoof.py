@@ -31,7 +31,7 @@ class PartialSpoof(ProtocolCorpus):
 
     def split_entries(self, source: Path, split: str, protocol: Path, folder: Path) -> list[Entry]:
         entries = super().split_entries(source, split, protocol, folder)
-        entries = [e for e in entries if e.info.id not in _STALE_IDS or e.path.exists()]
+        entries = [e for e in entries if e.info.id not in _STALE_IDS or e.path.is_file()]
         _report_stale(folder.parent / f"{split}.lst", entries)
         for step in _RESOLUTIONS:
             if path := locate(source, f"{split}_seglab_{step}.npy"):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from earmark_core.clip import ClipInfo
 from earmark_core.errors import EarmarkError, some
+from earmark_core.media import Part
 from earmark_core.spans import Span
 
 WHOLE_CLIP = (Span(0.0, inf),)  # `prepare` cuts spans to the clip's duration
@@ -17,7 +18,7 @@ _SEARCH_DEPTH = 4
 class Entry:
     """One clip of a corpus. `listed_at` names the file and line that list it, for errors."""
 
-    path: Path
+    path: Path | Part
     info: ClipInfo
     split: str | None = None
     listed_at: str | None = None

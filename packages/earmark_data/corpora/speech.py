@@ -1,5 +1,6 @@
 """Corpora of genuine speech, with speakers and transcripts."""
 
+import logging
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -13,6 +14,8 @@ from earmark_core.tables import read_table
 from earmark_data.corpora.listing import Row, listed, pick, whole_clip
 from earmark_data.corpora.reader import CorpusReader, Entry
 from earmark_data.corpora.tree import Tree
+
+log = logging.getLogger(__name__)
 
 _english = partial(whole_clip, label=Label.BONAFIDE, language="en")
 
@@ -51,6 +54,8 @@ class LJSpeech(CorpusReader):
         tree = Tree(source)
         table = read_table(tree.one("metadata.csv"), ("id", "text"), layout=layout)
         table.require("id")
+        if (unlisted := len(tree.named(r"LJ\d+-\d+\.wav")) - len(table.frame)) > 0:
+            log.warning("left out %d clip(s) that %s does not list", unlisted, table.path)
         return listed(table, describe)
 
 

@@ -2,11 +2,12 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
 from earmark_core.errors import EarmarkError, some
-from earmark_core.media import walk_files
+from earmark_core.media import MEDIA_SUFFIXES, is_media, walk_files
 
 
 class Tree:
@@ -21,13 +22,19 @@ class Tree:
         self.root = Path(os.path.normpath(root.absolute()))
         self._paths: dict[str, list[str]] = defaultdict(list)
         for entry in walk_files(self.root):
-            self._paths[entry.name.casefold()].append(entry.path)
+            self._paths[_plain(entry.name)].append(entry.path)
 
     def named(self, pattern: str) -> list[Path]:
         """The files whose whole name matches a regular expression."""
         matches = re.compile(pattern, re.IGNORECASE).fullmatch
         found = (path for name, paths in self._paths.items() if matches(name) for path in paths)
         return [Path(path) for path in sorted(found)]
+
+    def holds(self, pattern: str) -> bool:
+        return any(map(re.compile(pattern, re.IGNORECASE).fullmatch, self._paths))
+
+    def media(self) -> list[Path]:
+        return [path for path in self.named(".+") if is_media(path.name)]
 
     def require(self, pattern: str, what: str) -> list[Path]:
         if not (found := self.named(pattern)):
@@ -49,11 +56,24 @@ class Tree:
 
     def find(self, ending: str) -> Path | None:
         """The one file whose path ends in these folders and this name."""
-        tail = "/" + ending.casefold()
-        alike = self._paths.get(tail.rpartition("/")[2], ())
-        found = [Path(p) for p in alike if p.replace(os.sep, "/").casefold().endswith(tail)]
+        found = self._ending_in(ending)
         return self.only(found, ending) if found else None
+
+    def find_media(self, ending: str) -> Path | None:
+        """As `find`, for a name that lacks its audio or video suffix."""
+        found = [path for suffix in MEDIA_SUFFIXES for path in self._ending_in(ending + suffix)]
+        return self.only(sorted(found), ending) if found else None
 
     def file(self, ending: str) -> Path:
         """As `find`; a missing file gets a path too, under which `prepare` reports it."""
         return self.find(ending) or self.root / ending
+
+    def _ending_in(self, ending: str) -> list[Path]:
+        tail = "/" + _plain(ending)
+        alike = self._paths.get(tail.rpartition("/")[2], ())
+        return [Path(path) for path in alike if _plain(path).endswith(tail)]
+
+
+def _plain(path: str) -> str:
+    """macOS writes an accent as a character of its own."""
+    return unicodedata.normalize("NFC", path).casefold().replace(os.sep, "/")

@@ -1,0 +1,141 @@
+"""Corpora of genuine and generated music. `song` ties clips that must stay in one split."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from earmark_core.clip import ClipInfo
+from earmark_core.delimited import check_size
+from earmark_core.errors import EarmarkError, some
+from earmark_core.labels import Label
+from earmark_core.tables import Table, read_table
+from earmark_data.corpora.listing import Row, is_true, listed, pick, whole_clip
+from earmark_data.corpora.parts import Stem
+from earmark_data.corpora.reader import CorpusReader, Entry
+from earmark_data.corpora.tree import Tree
+
+log = logging.getLogger(__name__)
+
+_STREAMS = ("mixture", "drums", "bass", "other", "vocals")  # in the order of a .stem.mp4
+_GENERATORS = ("musicgen_medium", "musicldm", "audioldm2", "stable_audio_open", "mustango")
+_CAPS = {**dict.fromkeys((*_GENERATORS, "sunocaps"), Label.SPOOF), "musiccaps": Label.BONAFIDE}
+_SONICS_SHORTEST = 30  # seconds
+_FMA_COLUMNS = {
+    "split": ("set", "split"),
+    "speaker": ("artist", "id"),
+    "genre": ("track", "genre_top"),
+    "licence": ("track", "license"),
+}
+
+
+class Musdb18(CorpusReader):
+    """The mixtures, of MUSDB18 or MUSDB18-HQ. The artist stands as the speaker."""
+
+    stems: tuple[str, ...] = ("mixture",)
+
+    def entries(self, source: Path) -> Iterator[Entry]:
+        for path in Tree(source).require(r".+\.stem\.mp4|mixture\.wav", ".stem.mp4 or mixture.wav"):
+            packed = path.suffix.lower() == ".mp4"
+            place = path.with_name(path.name[: -len(".stem.mp4")]) if packed else path.parent
+            song, folder = place.name, place.parent.name.casefold()
+            streams = {
+                stem: (path, number) if packed else (place / f"{stem}.wav", 0)
+                for number, stem in enumerate(_STREAMS)
+            }
+            for stem in self.stems:
+                file, number = streams.get(stem, streams["mixture"])
+                less = streams["vocals"] if stem == "instrumental" else None
+                audio = Stem(file, f"{stem}.wav", number, less) if packed or less else file
+                about = {"speaker": song.partition(" - ")[0], "song": song, "stem": stem}
+                info = whole_clip(f"{song}/{stem}", Label.BONAFIDE, **about)
+                yield Entry(audio, info, folder if folder in ("train", "test") else None)
+
+
+class Musdb18Stems(Musdb18):
+    """Every stem, and the mixture less the vocals."""
+
+    stems = (*_STREAMS, "instrumental")
+
+
+class FakeMusicCaps(CorpusReader):
+    """A folder for each generator; the one named MusicCaps is genuine."""
+
+    def entries(self, source: Path) -> Iterator[Entry]:
+        tree = Tree(source)
+        paths = tree.media()
+        known = [path for path in paths if path.parent.name.casefold() in _CAPS]
+        if not known:
+            raise tree.lacks(f"audio in a generator's folder ({some(_GENERATORS)})")
+        if others := sorted({path.parent for path in paths} - {path.parent for path in known}):
+            log.warning("left out folders that name no known generator: %s", some(others))
+        for path in known:
+            folder, song = path.parent.name, path.stem
+            label = _CAPS[folder.casefold()]
+            yield Entry(path, whole_clip(f"{folder}/{song}", label, attack=folder, song=song))
+
+
+class Sonics(CorpusReader):
+    """The official selection. Genuine songs are not shipped, so those that are present count."""
+
+    def entries(self, source: Path) -> Iterator[Entry]:
+        def fake(row: Row) -> tuple[Path, ClipInfo, str]:
+            about = {"attack": row.get("algorithm") or row.get("source"), "kind": row.get("label")}
+            info = whole_clip(row["filename"], Label.SPOOF, **about, **pick(row, "genre"))
+            return tree.file(f"{info.id}.mp3"), info, row["split"].casefold()
+
+        def real(row: Row) -> tuple[Path, ClipInfo, str]:
+            info = whole_clip(row["filename"], Label.BONAFIDE, speaker=row.get("artist"))
+            return tree.find_media(info.id) or tree.root, info, row["split"].casefold()
+
+        tree = Tree(source)
+        yield from listed(_sonics_songs(tree.one("fake_songs.csv")), fake)
+        if not tree.find("real_songs.csv"):
+            log.warning("%s has no real_songs.csv, so every clip is a spoof", source)
+            return
+        songs = list(listed(_sonics_songs(tree.one("real_songs.csv")), real))
+        present = [entry for entry in songs if entry.path != tree.root]
+        if len(present) < len(songs):
+            log.warning("%s has audio for %d of %d genuine songs", source, len(present), len(songs))
+        yield from present
+
+
+def _sonics_songs(path: Path) -> Table:
+    table = read_table(path, ("filename", "split", "duration", "no_vocal"))
+    table.require("filename", "split")
+    table = table.with_numbers("duration")
+    sung = pl.Series([not is_true(table, line, text) for line, text in table.cells("no_vocal")])
+    return Table(path, table.frame.filter(sung, pl.col("duration") >= _SONICS_SHORTEST))
+
+
+class Fma(CorpusReader):
+    """Splits, artists, genres and licences come from tracks.csv, where `source` holds it."""
+
+    def entries(self, source: Path) -> Iterator[Entry]:
+        tree = Tree(source)
+        paths = tree.require(r"\d{6}\.mp3", "file such as 000002.mp3")
+        table = tree.find("tracks.csv")
+        if not table:
+            log.warning("%s has no tracks.csv, so there are no splits or artists", source)
+        tracks = _fma_tracks(table) if table else {}
+        for path in paths:
+            if table and int(path.stem) not in tracks:
+                raise EarmarkError(f"{table} has no row for {path}")
+            about = dict(tracks.get(int(path.stem), {}))
+            split = about.pop("split", None)
+            yield Entry(path, whole_clip(path.stem, Label.BONAFIDE, song=path.stem, **about), split)
+
+
+def _fma_tracks(path: Path) -> dict[int, Row]:
+    """Its header takes two rows, and a third names the index."""
+    check_size(path)
+    try:
+        with path.open("rb") as file:
+            frame = pl.read_csv(file, has_header=False, infer_schema=False)
+        header = list(zip(frame.row(0), frame.row(1), strict=True))
+        columns = {name: pl.nth(header.index(cells)) for name, cells in _FMA_COLUMNS.items()}
+    except (pl.exceptions.PolarsError, ValueError) as error:
+        raise EarmarkError(f"{path} is not FMA's tracks.csv as published: {error}") from None
+    rows = frame.select(id=pl.nth(0).cast(pl.Int64, strict=False), **columns).drop_nulls("id")
+    return {row.pop("id"): row for row in rows.iter_rows(named=True)}
