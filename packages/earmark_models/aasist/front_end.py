@@ -17,8 +17,9 @@ def sinc_filters(count: int, taps: int, sample_rate: int) -> Tensor:
 class ResidualBlock(nn.Module):
     """Two convolutions over [batch, channels, bands, time] and a skip, pooled by 3 in time."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, pooled: bool = True) -> None:
         super().__init__()
+        self.pooled = pooled
         self.first = nn.Conv2d(inputs, outputs, (2, 3), padding=(1, 1))
         self.norm = nn.BatchNorm2d(outputs)
         self.second = nn.Conv2d(outputs, outputs, (2, 3), padding=(0, 1))
@@ -28,7 +29,8 @@ class ResidualBlock(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         residual = self.second(F.selu(self.norm(self.first(image))))
-        return F.max_pool2d(residual + (self.skip(image) if self.skip else image), (1, 3))
+        summed = residual + (self.skip(image) if self.skip else image)
+        return F.max_pool2d(summed, (1, 3)) if self.pooled else summed
 
 
 class FrontEnd(nn.Module):

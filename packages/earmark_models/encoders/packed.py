@@ -1,7 +1,8 @@
 """The forward pass of wav2vec 2.0 and its kin, over transformers' own modules.
 
 Clips lie end to end as [frames, width]. Matrix products then see no padding and no transposes,
-and only group norm, the positional convolution and attention go clip by clip.
+and only group norm, the positional convolution and attention go clip by clip. There is no masking,
+layer drop or dropout in the layers, also when gradients flow.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,26 +21,53 @@ _STRETCH = 80  # frames
 
 def hidden_states(model: Any, waveforms: Sequence[Tensor], layers: int) -> Iterator[list[Tensor]]:
     """Yield each clip's input to the first layer, and then its output from each layer."""
-    encoder, pre_norm = model.encoder, getattr(model.config, "do_stable_layer_norm", False)
-    frames = list(_convolutions(model.feature_extractor, waveforms))
-    counts = [len(clip) for clip in frames]
-    hidden = model.feature_projection(torch.cat(frames))
+    frames = [clip[None] for clip in _convolutions(model.feature_extractor, waveforms)]
+    for stacks in _transformer(model, frames, layers):
+        yield [stack[0] for stack in stacks]
+
+
+def stacked_states(model: Any, waveforms: Tensor) -> Iterator[Tensor]:
+    """The same for clips of one length [batch, samples], as [batch, frames, width]."""
+    if is_cpu_inference(waveforms.device):
+        frames = torch.stack([*_convolutions(model.feature_extractor, waveforms.unbind())])
+    else:
+        frames = model.feature_extractor(waveforms).mT
+    return (stack for (stack,) in _transformer(model, [frames], len(model.encoder.layers)))
+
+
+def _transformer(model: Any, stacks: Sequence[Tensor], layers: int) -> Iterator[list[Tensor]]:
+    """Each stack is [clips, frames, channels]."""
+    encoder, pre_norm = model.encoder, is_pre_norm(model)
+    shapes = [stack.shape[:2] for stack in stacks]
+    hidden = model.feature_projection(_pack(stacks))
     hidden = hidden[0] if isinstance(hidden, tuple) else hidden
-    hidden = hidden + torch.cat([encoder.pos_conv_embed(c[None])[0] for c in hidden.split(counts)])
+    hidden = hidden + _pack(map(encoder.pos_conv_embed, _unpack(hidden, shapes)))
     hidden = hidden if pre_norm else encoder.layer_norm(hidden)
-    yield list(hidden.split(counts))
-    first = encoder.layers[0].attention
-    bias = (
-        first.compute_bias(max(counts), max(counts)) if hasattr(first, "rel_attn_embed") else None
-    )
+    yield _unpack(hidden, shapes)
+    first, longest = encoder.layers[0].attention, max(frames for _, frames in shapes)
+    bias = first.compute_bias(longest, longest) if hasattr(first, "rel_attn_embed") else None
     for layer in encoder.layers[:layers]:
         if pre_norm:
-            hidden = hidden + _attention(layer.attention, layer.layer_norm(hidden), counts, bias)
+            hidden = hidden + _attention(layer.attention, layer.layer_norm(hidden), shapes, bias)
             hidden = hidden + _feed_forward(layer.feed_forward, layer.final_layer_norm(hidden))
         else:
-            hidden = layer.layer_norm(hidden + _attention(layer.attention, hidden, counts, bias))
+            hidden = layer.layer_norm(hidden + _attention(layer.attention, hidden, shapes, bias))
             hidden = layer.final_layer_norm(hidden + _feed_forward(layer.feed_forward, hidden))
-        yield list(hidden.split(counts))
+        yield _unpack(hidden, shapes)
+
+
+def is_pre_norm(model: Any) -> bool:
+    """Whether the encoder's own norm follows its last layer, and does not precede its first."""
+    return getattr(model.config, "do_stable_layer_norm", False)
+
+
+def _pack(stacks: Iterable[Tensor]) -> Tensor:
+    return torch.cat([stack.flatten(0, 1) for stack in stacks])
+
+
+def _unpack(hidden: Tensor, shapes: Sequence[torch.Size]) -> list[Tensor]:
+    parts = hidden.split([shape.numel() for shape in shapes])
+    return [part.unflatten(0, shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
 def _linear(layer: nn.Linear, hidden: Tensor) -> Tensor:
@@ -99,9 +127,12 @@ def _fold_group_norm(patches: Tensor, weight: Tensor, norm: nn.GroupNorm) -> tup
     return scaled.to(weight.dtype), (norm.bias - scaled @ samples.mean(0)).to(weight.dtype)
 
 
-def _attention(module: Any, hidden: Tensor, counts: list[int], bias: Tensor | None) -> Tensor:
-    def by_clip(values: Tensor) -> tuple[Tensor, ...]:  # each [1, heads, frames, width]
-        return values.unflatten(1, (module.num_heads, -1)).transpose(0, 1)[None].split(counts, 2)
+def _attention(
+    module: Any, hidden: Tensor, shapes: list[torch.Size], bias: Tensor | None
+) -> Tensor:
+    def by_clip(values: Tensor) -> list[Tensor]:  # each [clips, heads, frames, width]
+        stacks = _unpack(values.unflatten(1, (module.num_heads, -1)), shapes)
+        return [stack.transpose(1, 2) for stack in stacks]
 
     projected = [by_clip(_linear(p, hidden)) for p in (module.q_proj, module.k_proj, module.v_proj)]
     attended = []
@@ -111,9 +142,9 @@ def _attention(module: Any, hidden: Tensor, counts: list[int], bias: Tensor | No
             gates = module.gru_rel_pos_linear(heads).unflatten(-1, (2, 4)).sum(-1).sigmoid()
             gate = gates[..., :1] * (gates[..., 1:] * module.gru_rel_pos_const - 1) + 2
             mask = gate * bias[:, :frames, :frames]
-        clip = F.scaled_dot_product_attention(query, key, value, mask)
-        attended.append(clip[0].transpose(0, 1).flatten(1))
-    return _linear(module.out_proj, torch.cat(attended))
+        stack = F.scaled_dot_product_attention(query, key, value, mask)
+        attended.append(stack.transpose(1, 2).flatten(2))
+    return _linear(module.out_proj, _pack(attended))
 
 
 def _feed_forward(module: Any, hidden: Tensor) -> Tensor:

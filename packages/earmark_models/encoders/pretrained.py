@@ -24,12 +24,13 @@ _TRAINING_ONLY = "masked_spec_embed"
 _UNSAFE_KEYS = ("auto_map", "attn_implementation", "experts_implementation", "quantization_config")
 
 
-def load_pretrained(name: str, layers: int) -> tuple[nn.Module, dict[str, Any]]:
-    """The first layers of a hub or local model, and an architecture that rebuilds them."""
+def load_pretrained(name: str, layers: int | None) -> tuple[nn.Module, dict[str, Any]]:
+    """The first layers of a hub or local model, or all, and an architecture that rebuilds them."""
     try:
         with quiet():
             config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
             depth = config.num_hidden_layers
+            layers = depth if layers is None else layers
             if not 0 <= layers <= depth:
                 raise EarmarkError(f"{name} has the layers 0 to {depth}, and no layer {layers}")
             config.num_hidden_layers = max(layers, 1)
