@@ -19,6 +19,7 @@ from earmark_core.labels import parse_label
 LINE = "__line"
 MAX_ROWS = 50_000_000  # of Parquet, whose size says little; text has a limit in bytes
 MAX_COLUMNS = 1_000
+_THOUSANDS = r"^-?[1-9]\d{0,2},\d{3}$"
 _ABSENT = ["", "-", "\N{EN DASH}"]
 # Two spellings of one speaker would hide a leak. File names stay as they are on disk.
 _COMPARED = ("speaker", "attack", "text", "group", "role", "song")
@@ -71,6 +72,7 @@ class Table:
         if text.dtype == pl.String:
             text = text.str.replace("\N{MINUS SIGN}", "-", literal=True)
             if not text.str.contains(".", literal=True).any():
+                self._refuse_thousands(text)
                 text = text.str.replace(",", ".", literal=True)
         numbers = text.cast(pl.Float64, strict=False)
         bad = text.is_not_null() & ~numbers.is_finite().fill_null(False)
@@ -79,6 +81,13 @@ class Table:
             cause += "; write the column with one decimal sign, and no thousands separator"
         self.refuse(bad, column, cause)
         return self.with_columns(numbers)
+
+    def _refuse_thousands(self, text: pl.Series) -> None:
+        """Among whole numbers such as 812, a comma in 1,234 may well not be a decimal sign."""
+        has_comma = text.str.contains(",", literal=True)
+        if not has_comma.all() and text.filter(has_comma).str.contains(_THOUSANDS).all():
+            cause = f"{text.name} {{}} is ambiguous; use decimal points, and no thousands separator"
+            self.refuse(has_comma, text.name, cause)
 
     def with_labels(self, spoof_is: int | None = None) -> "Table":
         """Turn the `label` column into `bonafide` and `spoof`."""

@@ -63,6 +63,13 @@ def test_mixed_decimal_signs_are_named(write):
         read_scores(write("id;score\na;1,5\nb;1.234,5\n"), "spoof")
 
 
+def test_a_comma_among_whole_numbers_is_ambiguous(write):
+    with pytest.raises(EarmarkError, match="line 3: score '1,234' is ambiguous"):
+        read_scores(write("id;score\na;812\nb;1,234\n"), "spoof")
+    scores = read_scores(write("id;score\na;2\nb;1,234\nc;0,5\n"), "spoof")
+    assert scores["score"].to_list() == [2, 1.234, 0.5]
+
+
 @pytest.mark.parametrize("separator", ",;")
 def test_no_cell_of_a_score_table_is_a_formula(tmp_path, separator):
     texts = ["=1+1", "+a", "-a", "@a", "'=a", "a;=1+1", "a;'-b;@c"]

@@ -77,7 +77,7 @@ class Mlaad(CorpusReader):
                 Label.SPOOF,
                 speaker=cloned and cloned["reader"],
                 attack=row.get("model_name") or folder.name,
-                text=row.get("transcript"),
+                text=row.get("text"),
                 original=original and original["id"],
                 **pick(row, "language", "architecture"),
             )
@@ -87,7 +87,7 @@ class Mlaad(CorpusReader):
         tables = tree.require(r"meta\.csv", "meta.csv")
         # A folder that holds both corpora may hold others, with a meta.csv of their own.
         for path in [path for path in tables if path.match("fake/*/*/*")] or tables:
-            table = read_table(path, ("path", "original_file"))
+            table = read_table(path, ("path", "original_file"), {"text": ("transcript",)})
             table.require("path")
             for entry in listed(table, partial(describe, path.parent)):
                 originals.add(entry.info.extra["original"])
