@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import torch
@@ -27,6 +27,14 @@ _SCHEMA = {
     "onset_samples": pl.Int64,
     "error": pl.String,
 }
+
+
+class Call(NamedTuple):
+    """The audio from the moment that the clock starts, if it ever does."""
+
+    audio: Waveform | None
+    onset: Samples | None = None
+    error: str | None = None
 
 
 def score_prefixes(
@@ -63,34 +71,41 @@ def prefix_table(
 ) -> pl.DataFrame:
     """A row for each prefix. With `onset`, prefixes begin where speech does."""
     loaded = inputs.load(detector.sample_rate, None if onset else schedule.ends[-1], channel)
-    started = ((clip.error, *_start(clip, schedule, onset)) for clip in loaded)
-    parts, counts = [], []
+    started = (start_call(clip, schedule, onset) for clip in loaded)
+    parts = []
     with progress(f"Prefixes, {channel or 'clean'}", len(inputs)) as advance:
-        while pool := list(islice(started, _CLIPS_PER_CORE * torch.get_num_threads())):
-            ends = [[] if audio is None else schedule.for_clip(len(audio)) for *_, audio in pool]
-            scored = score_prefixes(detector, [audio for *_, audio in pool], ends)  # type: ignore[misc]
-            rows: list[tuple[Any, ...]] = []
-            for (error, start, _), own, results in zip(pool, ends, scored, strict=True):
-                steps = zip(own, results, schedule.ends, strict=False)
-                rows += [(end, *result, step, start, None) for end, result, step in steps]
-                if not own:
-                    status = Status.UNREADABLE if error else Status.SILENT
-                    rows.append((0, None, status, schedule.ends[0], None, error))
-                counts.append(max(len(own), 1))
-            parts.append(pl.DataFrame(rows, _SCHEMA, orient="row"))
-            advance(len(pool))
-    known = [name for name in ("id", "label", "speaker", "attack") if name in inputs.table.columns]
-    repeated = pl.int_range(len(inputs), eager=True).repeat_by(pl.Series(counts)).explode()
-    table = pl.concat([inputs.table.select(known)[repeated], pl.concat(parts)], how="horizontal")
+        for clips in inputs.table.iter_slices(_CLIPS_PER_CORE * torch.get_num_threads()):
+            calls = list(islice(started, len(clips)))
+            parts.append(prefix_rows(detector, clips, calls, schedule, str(channel or "clean")))
+            advance(len(clips))
+    return pl.concat(parts)
+
+
+def prefix_rows(
+    detector: Detector, clips: pl.DataFrame, calls: Sequence[Call], schedule: Schedule, channel: str
+) -> pl.DataFrame:
+    """The part of a prefix table for a few calls, which the rows of `clips` describe."""
+    ends = [[] if call.audio is None else schedule.for_clip(len(call.audio)) for call in calls]
+    scored = score_prefixes(detector, [call.audio for call in calls], ends)  # type: ignore[misc]
+    rows: list[tuple[Any, ...]] = []
+    for call, own, results in zip(calls, ends, scored, strict=True):
+        steps = zip(own, results, schedule.ends, strict=False)
+        rows += [(end, *result, step, call.onset, None) for end, result, step in steps]
+        if not own:
+            status = Status.UNREADABLE if call.error else Status.SILENT
+            rows.append((0, None, status, schedule.ends[0], None, call.error))
+    known = [name for name in ("id", "label", "speaker", "attack") if name in clips.columns]
+    repeated = [row for row, own in enumerate(ends) for _ in range(max(len(own), 1))]
+    table = clips.select(known)[repeated].hstack(pl.DataFrame(rows, _SCHEMA, orient="row"))
     return table.select(
         *("id", *_SCHEMA, *known[1:]),
         sample_rate=pl.lit(detector.sample_rate),
-        channel=pl.lit(str(channel or "clean")),
+        channel=pl.lit(channel),
     )
 
 
-def _start(clip: Loaded, schedule: Schedule, onset: bool) -> tuple[Samples | None, Waveform | None]:
+def start_call(clip: Loaded, schedule: Schedule, onset: bool) -> Call:
     if clip.audio is None or not onset:
-        return None, clip.audio
+        return Call(clip.audio, None, clip.error)
     found = from_onset(clip.audio, schedule.sample_rate)
-    return (found[0], found[1][: schedule.ends[-1]].copy()) if found else (None, None)
+    return Call(found[1][: schedule.ends[-1]].copy(), found[0]) if found else Call(None)

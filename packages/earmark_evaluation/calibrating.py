@@ -25,6 +25,7 @@ from earmark_models.provenance import DataSeen
 
 log = logging.getLogger(__name__)
 
+FUSION = "fusion"  # the role of the data that a fusion's weights were fitted on
 _FRAME_FALSE_ALARMS = 0.01  # of genuine frames, where no spoofed frame is known
 _GENUINE = pl.col("label") == Label.BONAFIDE
 
@@ -43,13 +44,40 @@ def calibrate_bundle(
     The verdict is spoof from a probability of one half under `prior`, or from the lowest score
     that flags at most the share `max_false_alarms` of this data's genuine clips.
     """
-    for option, share in (("prior", prior), ("max-false-alarms", max_false_alarms)):
-        if share is not None and not 0 < share < 1:
-            raise EarmarkError(f"--{option} is a fraction between 0 and 1, not {share}")
+    check_shares(prior, max_false_alarms)
     bundle.records("calibration").check_name(name)
     dataset.require_both_classes("calibration")
     refuse_training_clips(bundle, dataset)
     table = score_inputs(bundle, Inputs(dataset), channel, features=features)
+    calibration = fit_calibration(
+        bundle.detector,
+        bundle.manifest["weights"],
+        dataset,
+        table,
+        prior,
+        max_false_alarms,
+        channel,
+    )
+    seen = DataSeen.of(dataset, "calibration")
+    return bundle.add_calibration(calibration, seen, name), calibration
+
+
+def check_shares(prior: float, max_false_alarms: float | None) -> None:
+    for option, share in (("prior", prior), ("max-false-alarms", max_false_alarms)):
+        if share is not None and not 0 < share < 1:
+            raise EarmarkError(f"--{option} is a fraction between 0 and 1, not {share}")
+
+
+def fit_calibration(
+    detector: Detector,
+    weights: str,
+    dataset: Dataset,
+    table: pl.DataFrame,
+    prior: float,
+    max_false_alarms: float | None,
+    channel: Channel | None,
+) -> Calibration:
+    """From a score table of the dataset, in its order. `weights` is their digest."""
     table = table.with_row_index("position").filter(status=Status.OK.value)
     trials = Trials(table.filter(_GENUINE)["score"], table.filter(~_GENUINE)["score"])
     if trials.auc() <= 0.5:
@@ -60,27 +88,36 @@ def calibrate_bundle(
     threshold = platt.even_odds_score(prior)
     if max_false_alarms is not None:
         threshold = trials.threshold_at(max_false_alarms)
-    windows = _genuine_windows(bundle.detector, dataset, table.filter(_GENUINE), channel)
-    seen = DataSeen.of(dataset, "calibration")
-    calibration = Calibration(
+    windows = _genuine_windows(detector, dataset, table.filter(_GENUINE), channel)
+    return Calibration(
         platt=platt,
         prior=prior,
         threshold=threshold,
         eer_threshold=trials.eer().threshold,
         frame_threshold=_frame_threshold(table),
         join_temperature=fit_temperature(windows, threshold),
-        weights=bundle.manifest["weights"],
-        dataset=seen.name,
+        weights=weights,
+        dataset=DataSeen.of(dataset, "calibration").name,
         channel=str(channel) if channel else None,
     )
-    return bundle.add_calibration(calibration, seen, name), calibration
 
 
 def refuse_training_clips(bundle: Bundle, dataset: Dataset) -> None:
     """A model is too sure of what it was trained on, and a calibration would inherit that."""
-    learnt = [clip for data in bundle.data_seen() if data.role == "train" for clip in data.clips]
-    if dataset.index["digest"].is_in(learnt).mean() > 0.5:  # type: ignore[operator]
+
+    def served_for(role: str) -> bool:
+        used = [clip for data in bundle.data_seen() if data.role == role for clip in data.clips]
+        return 2 * dataset.index["digest"].is_in(used).sum() > len(dataset)
+
+    if served_for("train"):
         raise EarmarkError(f"{bundle.path} was trained on {dataset.path}; calibrate on other clips")
+    if served_for(FUSION):
+        log.warning(
+            "the fusion weights of %s were fitted on %s, so what is fitted on it now will be a "
+            "little too sure; other clips are better",
+            bundle.path,
+            dataset.path,
+        )
 
 
 def _frame_threshold(table: pl.DataFrame) -> float | None:

@@ -14,6 +14,29 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     text_columns: int = 1  # the rest are numbers, and are aligned to the right
+    groups: Sequence[tuple[str, int]] = ()  # headings above the header, and the columns each spans
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A cell with its interval beneath it."""
+
+    value: str
+    interval: str
+    marked: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.value} {self.interval}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`section` is the title of the one that it links to."""
+
+    kind: str
+    headline: str
+    evidence: str
+    section: str | None = None
 
 
 @dataclass(frozen=True)
@@ -37,7 +60,7 @@ class ClipCard:
     start: float = 0.0
 
 
-Block = str | Table | Figure | ClipCard
+Block = str | Table | Figure | ClipCard | Finding
 
 
 @dataclass(frozen=True)

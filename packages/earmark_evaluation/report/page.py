@@ -8,11 +8,16 @@ from pathlib import Path
 import jinja2
 
 from earmark_core.files import write_text
-from earmark_evaluation.report.blocks import Section
+from earmark_evaluation.report.blocks import Measure, Section
 
 
 def write_page(
-    path: Path, title: str, sections: Sequence[Section], notices: Sequence[str] = ()
+    path: Path,
+    title: str,
+    sections: Sequence[Section],
+    notices: Sequence[str] = (),
+    subtitle: str = "",
+    contents: bool = False,
 ) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -23,6 +28,9 @@ def write_page(
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.filters["by_kind"] = lambda blocks: groupby(blocks, lambda b: type(b).__name__)
+    environment.filters["anchor"] = lambda title: "-".join(title.lower().split())
+    environment.tests["measure"] = lambda cell: isinstance(cell, Measure)
     template = environment.get_template("page.html")
     shown = [section for section in sections if section.blocks]
-    write_text(path, template.render(title=title, sections=shown, notices=notices))
+    top = {"title": title, "subtitle": subtitle, "contents": contents, "notices": notices}
+    write_text(path, template.render(sections=shown, **top))

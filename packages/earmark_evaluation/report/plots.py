@@ -27,16 +27,19 @@ _STYLE: dict = {
 }
 _DET_TICKS = (0.0001, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8)
 _DET_POINTS = 1000
+_LONGEST_NAME = 36
 _probit = np.vectorize(NormalDist().inv_cdf)
 
 
-def plot(caption: str, draw: Callable[[Axes], object], x_label: str, y_label: str) -> Figure:
+def plot(
+    caption: str, draw: Callable[[Axes], object], x_label: str, y_label: str, height: float = 3.7
+) -> Figure:
     with matplotlib.rc_context(_STYLE):
-        canvas = Canvas((5.2, 3.7), layout="constrained")
+        canvas = Canvas((5.2, height), layout="constrained")
         axes = canvas.subplots()
         draw(axes)
         axes.set(xlabel=x_label, ylabel=y_label)
-        if axes.get_legend_handles_labels()[0]:
+        if axes.get_legend_handles_labels()[0] and not canvas.legends:
             axes.legend()
         buffer = io.BytesIO()
         canvas.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type")))
@@ -52,6 +55,36 @@ def lines(
             axes.plot(x, np.array(y, dtype=float), style, marker=".", markersize=4, label=name)
 
     return plot(caption, draw, x_label, y_label)
+
+
+def ranges(
+    caption: str,
+    rows: Sequence[str],
+    series: Mapping[str, Sequence[tuple[float, float, float] | None]],
+    x_label: str,
+) -> Figure:
+    """A dot and its interval for each row and series, from (value, low, high)."""
+
+    def draw(axes: Axes) -> None:
+        dots = []
+        for number, own in enumerate(series.values()):
+            value, low, high = np.array([one or (np.nan,) * 3 for one in own]).T
+            places = np.arange(len(rows)) + 0.7 * ((number + 0.5) / len(series) - 0.5)
+            dots += axes.plot(value, places, "osD^v"[number % 5], markersize=4, clip_on=False)
+            axes.hlines(places, low, high, dots[-1].get_color(), linewidth=1.2)
+        axes.set_yticks(range(len(rows)), [shorten(row) for row in rows])
+        axes.set(ylim=(len(rows) - 0.5, -0.5), xlim=(0, min(axes.get_xlim()[1], 100)))
+        axes.grid(False, axis="y")
+        for row in range(1, len(rows), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color="#f4f6f8", zorder=0, linewidth=0)
+        if len(series) > 1:
+            names = [shorten(name) for name in series]
+            axes.figure.legend(dots, names, loc="outside upper right", ncols=min(len(names), 3))
+
+    def shorten(name: str) -> str:
+        return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
+
+    return plot(caption, draw, x_label, "", 0.8 + len(rows) * (0.16 + 0.06 * len(series)))
 
 
 def det_curves(curves: Mapping[str, Trials]) -> Figure:
@@ -79,7 +112,9 @@ def det_curves(curves: Mapping[str, Trials]) -> Figure:
     return plot(caption, draw, "Genuine flagged as spoof (%)", "Spoofs missed (%)")
 
 
-def score_distributions(trials: Trials, threshold: float | None = None) -> Figure:
+def score_distributions(
+    trials: Trials, threshold: float | None = None, caption: str = "Score distributions."
+) -> Figure:
     def draw(axes: Axes) -> None:
         every = np.concatenate([trials.bonafide, trials.spoof])
         edges = np.histogram_bin_edges(every, int(np.clip(2 * len(every) ** 0.5, 10, 80)))
@@ -94,7 +129,7 @@ def score_distributions(trials: Trials, threshold: float | None = None) -> Figur
         if threshold is not None:
             axes.axvline(threshold, color="#1c2430", linestyle="--", label="calibrated threshold")
 
-    return plot("Score distributions.", draw, "Score (higher means spoof)", "Share of class (%)")
+    return plot(caption, draw, "Score (higher means spoof)", "Share of class (%)")
 
 
 def _thinned(false_alarms: np.ndarray, misses: np.ndarray) -> np.ndarray:
