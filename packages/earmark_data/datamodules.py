@@ -36,6 +36,7 @@ class InputSpec:
     window: Samples | None = None
     extractor: Callable[[], FeatureExtractor] | None = None  # called once devices are assigned
     tier: Literal["phones", "words"] | None = None
+    speech: Literal["alone", "prompted"] | None = None  # if it wants transcribed genuine clips
 
 
 class ClipDataModule(LightningDataModule):
@@ -64,10 +65,8 @@ class ClipDataModule(LightningDataModule):
         self.augmented = Dataset(augmented) if augmented else None
         self.learnt = [self.train, *([self.augmented] if self.augmented else [])]
         self.batch_size, self.num_workers = batch_size, num_workers
-        self.dev.require_both_classes("choosing a checkpoint")
-        self.train.require_both_classes("training")
+        self.check_labels()
         for dataset in self.learnt:
-            dataset.require_labels("training")
             shared = self.dev.index["digest"].is_in(dataset.index["digest"].implode()).sum()
             if 2 * shared > len(self.dev):
                 raise EarmarkError(
@@ -76,7 +75,15 @@ class ClipDataModule(LightningDataModule):
             if shared:
                 log.warning("%d development clips are also in %s", shared, dataset.path)
 
+    def check_labels(self) -> None:
+        self.dev.require_both_classes("choosing a checkpoint")
+        self.train.require_both_classes("training")
+        for dataset in self.learnt:
+            dataset.require_labels("training")
+
     def bind(self, spec: InputSpec, seed: int) -> None:
+        if spec.speech:
+            raise EarmarkError("this task needs --data earmark_data.speech_pairs.SpeechPairs")
         self.spec, self.seed = spec, seed
         self._units = {
             dataset.path: read_alignments(dataset, spec.tier) if spec.tier else {}
@@ -86,6 +93,14 @@ class ClipDataModule(LightningDataModule):
     def reader(self, dataset: Dataset) -> Reader:
         """Map a request for any clip that is long enough to an example. It must be picklable."""
         raise NotImplementedError
+
+    def examples(self, datasets: Sequence[Dataset]) -> TorchDataset[Any]:
+        """What answers the requests for `datasets`, of which a second is the augmented one."""
+        return _Examples([(self.reader(own), self._units[own.path]) for own in datasets])
+
+    @staticmethod
+    def collate(examples: Sequence[Any]) -> Any:
+        return Batch.collate(examples)
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
@@ -112,15 +127,22 @@ class ClipDataModule(LightningDataModule):
         batches, *others = (self._batches(dataset, seed) for dataset in datasets)
         batches.augmented = others[0] if others else None
         return DataLoader(
-            _Examples([(self.reader(dataset), self._units[dataset.path]) for dataset in datasets]),
+            self.examples(datasets),
             batch_sampler=batches,
-            collate_fn=Batch.collate,
+            collate_fn=self.collate,
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
             pin_memory=bool(self.trainer and self.trainer.strategy.root_device.type == "cuda"),
         )
 
     def _batches(self, dataset: Dataset, seed: int | None) -> LengthBatches:
+        # Inputs cut to a fixed window need no sorting, which would only sort the classes apart.
+        durations = np.zeros(len(dataset)) if self.spec.window else dataset.durations
+        place = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+        return LengthBatches(self.groups(dataset), durations, self.batch_size, seed, *place)
+
+    def groups(self, dataset: Dataset) -> list[list[int]]:
+        """The positions of the clips to use; those in one list share a batch."""
         positions = dataset.lasting(self.spec.min_duration)
         if not len(positions):
             raise EarmarkError(f"{dataset.path}: no clip lasts {self.spec.min_duration} s")
@@ -133,10 +155,7 @@ class ClipDataModule(LightningDataModule):
             positions.tolist(), dataset.index["group"][positions], strict=True
         ):
             groups[position if name is None else name].append(position)
-        # Inputs cut to a fixed window need no sorting, which would only sort the classes apart.
-        durations = np.zeros(len(dataset)) if self.spec.window else dataset.durations
-        place = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
-        return LengthBatches([*groups.values()], durations, self.batch_size, seed, *place)
+        return [*groups.values()]
 
 
 class WaveformDataModule(ClipDataModule):

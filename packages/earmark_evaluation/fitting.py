@@ -1,4 +1,4 @@
-"""A training run that ends with a calibrated bundle."""
+"""A training run that ends with a bundle, which is calibrated if it holds a detector."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ def fit_bundle(arguments: Sequence[str]) -> Bundle | None:
     if trained is None:
         return None
     bundle, data = trained.bundle, trained.data
-    if not bundle.calibration_names():
+    if bundle.kind == "detector" and not bundle.calibration_names():
         exact = isinstance(data, FeatureDataModule) and data.precision == "float32"
         features = data.caches.get(data.dev.path) if exact else None  # type: ignore[attr-defined]
         calibrate_bundle(bundle, data.dev, "dev", features=features)

@@ -14,7 +14,7 @@ from earmark_models.importer import Importer
 from earmark_models.provenance import DataSeen
 from earmark_models.quality import released as quality
 from earmark_models.tts import released as tts
-from earmark_models.weights import load_strictly
+from earmark_models.weights import load_strictly, uninitialised
 from earmark_models.xlsr import released as xlsr
 
 _ASVSPOOF_2019 = ("ASVspoof 2019 LA train and dev", aasist.SPEAKERS_SEEN)
@@ -29,13 +29,20 @@ IMPORTERS = {
 }
 
 
-def import_checkpoint(architecture: str, checkpoint: Path, out: Path) -> Bundle:
+def import_checkpoint(architecture: str, checkpoint: Path, out: Path, **files: Path) -> Bundle:
+    """`files` are further parts of the release, such as `vocabulary`."""
     importer = IMPORTERS.get(architecture.casefold())
     if importer is None:
         raise EarmarkError(f"unknown architecture {architecture!r}; use {', '.join(IMPORTERS)}")
+    if unused := [name for name in files if name not in importer.files]:
+        raise EarmarkError(f"{architecture} takes no --{unused[0]}")
     check_new_folder(out)
-    model = importer.build()
-    load_strictly(model, importer.adapt(importer.read(checkpoint)), checkpoint)
+    state = importer.read(checkpoint)
+    given = {name: files.get(name) for name in importer.files}
+    arguments = importer.arguments(checkpoint, **given) if importer.arguments else {}
+    with uninitialised():
+        model = importer.build(**arguments)
+    load_strictly(model, importer.adapt(state), checkpoint)
     source = {
         "architecture": architecture,
         "file": checkpoint.name,

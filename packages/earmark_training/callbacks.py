@@ -1,6 +1,7 @@
 """The callbacks that every run has."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,13 @@ from lightning.pytorch.callbacks import Checkpoint, RichProgressBar
 from torch import Tensor
 
 from earmark_core.errors import EarmarkError
-from earmark_training.task import DetectorTask
+from earmark_training.task import Task
 
 log = logging.getLogger(__name__)
 
 
 class KeepBest(Callback):
-    """Remembers the weights that did best on the development set."""
+    """Remembers the weights that did best on the development set, if the task has criteria."""
 
     def __init__(self) -> None:
         self.figures: dict[str, float] = {}
@@ -25,7 +26,7 @@ class KeepBest(Callback):
         self.last_step = -1
 
     def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
-        assert isinstance(task, DetectorTask)
+        assert isinstance(task, Task)
         found = {k: float(v) for k, v in trainer.callback_metrics.items() if k.startswith("dev/")}
         if missing := [name for name in task.criteria if name not in found]:
             raise EarmarkError(f"the task chooses by {missing[0]}, but logs only {list(found)}")
@@ -33,7 +34,9 @@ class KeepBest(Callback):
         if trainer.is_global_zero:
             shown = ", ".join(f"{name} {value:.4f}" for name, value in found.items())
             log.info("step %d: %s", trainer.global_step, shown)
-        if not self.figures or [found[n] for n in task.criteria] < [
+        if not task.criteria:
+            self.figures = {**found, "step": trainer.global_step}
+        elif not self.figures or [found[n] for n in task.criteria] < [
             self.figures[n] for n in task.criteria
         ]:
             self.figures = {**found, "step": trainer.global_step}
@@ -67,6 +70,22 @@ class KeepLast(Checkpoint):
         trainer.save_checkpoint(scratch, weights_only=False)
         if trainer.is_global_zero:
             scratch.replace(self.path)
+
+
+class KeepBundles(Callback):
+    """Leaves the model as a bundle every so many steps. A resumed run keeps those it finds."""
+
+    def __init__(self, folder: Path, every: int, create: Callable[[Path, int], object]) -> None:
+        self.folder, self.every, self.create = folder, every, create
+
+    def on_train_batch_end(
+        self, trainer: Trainer, task: LightningModule, outputs: Any, batch: Any, index: int
+    ) -> None:
+        step = trainer.global_step
+        path = self.folder / f"step-{step:06d}"
+        if step and step % self.every == 0 and trainer.is_global_zero and not path.exists():
+            self.folder.mkdir(exist_ok=True)
+            self.create(path, step)
 
 
 class ProgressBar(RichProgressBar):

@@ -10,7 +10,7 @@ from lightning import Trainer
 from earmark_core.errors import EarmarkError
 from earmark_core.shipped import find_config, shipped_names
 from earmark_data.datamodules import ClipDataModule
-from earmark_training.task import DetectorTask
+from earmark_training.task import Task
 
 # Each of these would break the choice on dev, the sharing out of clips, or the saving of a model.
 _FIXED = {
@@ -23,8 +23,8 @@ _FIXED = {
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="earmark fit",
-        description="Train a detector, choose its checkpoint and thresholds on dev, and leave it "
-        "in OUT/model. Run the same command again to resume.",
+        description="Train a model and leave it in OUT/model. A detector's checkpoint and "
+        "thresholds are chosen on dev. Run the same command again to resume.",
         exit_on_error=False,
     )
     recipes = ", ".join(shipped_names("recipe"))
@@ -38,7 +38,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument(
         "--checkpoint_every", type=PositiveInt, default=500, help="steps; and after each epoch"
     )
-    parser.add_subclass_arguments(DetectorTask, "model", required=True)
+    parser.add_subclass_arguments(Task, "model", required=True)
     parser.add_subclass_arguments(ClipDataModule, "data", required=True)
     parser.add_class_arguments(Trainer, "trainer", skip=set(_FIXED), instantiate=False)
     parser.set_defaults({"trainer.enable_model_summary": False, "trainer.log_every_n_steps": 10})

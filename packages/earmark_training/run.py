@@ -5,11 +5,12 @@ import logging
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from jsonargparse import Namespace
-from lightning import Trainer, seed_everything
+from lightning import Callback, Trainer, seed_everything
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
 
 from earmark_core.errors import EarmarkError
@@ -17,10 +18,10 @@ from earmark_data.datamodules import ClipDataModule
 from earmark_models.bundle import Bundle
 from earmark_models.component import describe
 from earmark_models.provenance import DataSeen
-from earmark_training.callbacks import KeepBest, KeepLast, ProgressBar, SeedEachStep
+from earmark_training.callbacks import KeepBest, KeepBundles, KeepLast, ProgressBar, SeedEachStep
 from earmark_training.config import build_parser, parse
 from earmark_training.run_folder import RunFolder
-from earmark_training.task import DetectorTask
+from earmark_training.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -58,14 +59,22 @@ def train(arguments: Sequence[str]) -> Trained | None:
 
     seed_everything(config.seed, verbose=False)
     built = parser.instantiate(Namespace(model=config.model, trainer=config.trainer))
-    task: DetectorTask = built.model
-    describe(task.detector)  # fail now, not after training, if it cannot be stored
+    task: Task = built.model
+    describe(task.trained)  # fail now, not after training, if it cannot be stored
     data.bind(task.input_spec(), config.seed)
+    history = {**task.origin, "config": settings, "seed": config.seed, "notice": config.notice}
+
+    def create(path: Path, **more: Any) -> Bundle:
+        return Bundle.create(path, task.trained, {**history, **more}, [*task.seen_before, *seen])
+
     best = KeepBest()
+    keepers: list[Callback] = [best]
+    if every := task.bundle_every:
+        keepers.append(KeepBundles(folder.bundles, every, lambda to, step: create(to, step=step)))
     with warnings.catch_warnings():
         for message in _NEEDLESS_WARNINGS:
             warnings.filterwarnings("ignore", message)
-        trainer = _trainer(config, built.trainer.as_dict(), folder, best)
+        trainer = _trainer(config, built.trainer.as_dict(), folder, keepers)
         if trainer.is_global_zero:
             folder.start(parser.dump(config))
         for logger in trainer.loggers:
@@ -80,17 +89,15 @@ def train(arguments: Sequence[str]) -> Trained | None:
         if config.wandb and isinstance(logger, WandbLogger):
             logger.experiment.finish()  # or the next run in this process would join it
     task.load_state_dict({**task.state_dict(), **best.weights})
-    history = {"config": settings, "seed": config.seed, "chosen": best.figures}
-    bundle = Bundle.create(folder.model, task.detector, {**history, "notice": config.notice}, seen)
-    return Trained(bundle, data)
+    return Trained(create(folder.model, chosen=best.figures), data)
 
 
 def _trainer(
-    config: Namespace, options: dict[str, Any], folder: RunFolder, best: KeepBest
+    config: Namespace, options: dict[str, Any], folder: RunFolder, keepers: list[Callback]
 ) -> Trainer:
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
     last = KeepLast(folder.checkpoint, config.checkpoint_every)
-    callbacks = [*_listed(options.pop("callbacks")), SeedEachStep(config.seed), best, last]
+    callbacks = [*_listed(options.pop("callbacks")), SeedEachStep(config.seed), *keepers, last]
     if options["enable_progress_bar"] is not False:
         callbacks.append(ProgressBar(console_kwargs={"stderr": True}))
     loggers: list[Logger] = [CSVLogger(folder.path, "logs"), *_listed(options.pop("logger"))]

@@ -1,4 +1,4 @@
-"""What every way of training a detector shares."""
+"""What every way of training a model shares."""
 
 from typing import Any
 
@@ -10,12 +10,57 @@ from torchmetrics import MeanMetric
 from earmark_core.errors import EarmarkError, some
 from earmark_data.batching import Batch
 from earmark_data.datamodules import InputSpec
+from earmark_models.component import Component
 from earmark_models.detector import Detector, DetectorOutput
 from earmark_models.encoders.encoder import Encoder
+from earmark_models.provenance import DataSeen
+from earmark_models.tts.interfaces import Vocoder
 from earmark_training.metrics import EqualErrorRate
 
 
-class DetectorTask(LightningModule):
+class Task(LightningModule):
+    """Trains one model, which `earmark fit` leaves as a bundle."""
+
+    criteria: tuple[str, ...] = ()  # logged on dev; with none, the last weights are kept
+    bundle_every: int | None = None  # steps between further bundles, in the run's `checkpoints`
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.origin: dict[str, Any] = {}  # for the provenance: what the model started from
+        self.seen_before: list[DataSeen] = []  # and the data behind that
+
+    @property
+    def trained(self) -> Component:
+        raise NotImplementedError
+
+    def input_spec(self) -> InputSpec:
+        raise NotImplementedError
+
+    def global_mean(self, total: Tensor, weight: Tensor) -> Tensor:
+        """This rank's part of a mean over the global batch, once DDP has averaged gradients."""
+        return total / self.trainer.strategy.reduce(weight.clone()).clamp(min=1e-9)
+
+    def trainable_parameters(self) -> list[torch.nn.Parameter]:
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
+
+    def learnt_state(self) -> dict[str, Tensor]:
+        """The state dict without frozen encoders and vocoders, which the config rebuilds."""
+        frozen = tuple(
+            f"{name}."
+            for name, module in self.named_modules()
+            if isinstance(module, Encoder | Vocoder)
+            and not any(p.requires_grad for p in module.parameters())
+        )
+        return {k: v for k, v in self.state_dict().items() if not k.startswith(frozen)}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["state_dict"] = self.learnt_state()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["state_dict"] = {**self.state_dict(), **checkpoint["state_dict"]}
+
+
+class DetectorTask(Task):
     """Trains `detector`. A subclass supplies the loss and the optimiser."""
 
     criteria: tuple[str, ...] = ("dev/eer", "dev/loss")  # the lowest wins; later ones break ties
@@ -24,6 +69,10 @@ class DetectorTask(LightningModule):
         super().__init__()
         self.detector = detector
         self.dev_eer, self.dev_loss = EqualErrorRate(), MeanMetric()
+
+    @property
+    def trained(self) -> Component:
+        return self.detector
 
     def input_spec(self) -> InputSpec:
         detector = self.detector
@@ -46,10 +95,6 @@ class DetectorTask(LightningModule):
     def augmented_loss(self, batch: Batch) -> Tensor:
         return self.global_mean(*self.loss(batch, self(batch)))
 
-    def global_mean(self, total: Tensor, weight: Tensor) -> Tensor:
-        """This rank's part of a mean over the global batch, once DDP has averaged gradients."""
-        return total / self.trainer.strategy.reduce(weight.clone()).clamp(min=1e-9)
-
     def validation_step(self, batch: Batch, _index: int) -> None:
         output = self(batch)
         if not output.scores.isfinite().all():
@@ -64,21 +109,3 @@ class DetectorTask(LightningModule):
         self.dev_eer.update(output.scores, batch.is_spoof)
         self.log("dev/loss", self.dev_loss)
         self.log("dev/eer", self.dev_eer)
-
-    def trainable_parameters(self) -> list[torch.nn.Parameter]:
-        return [parameter for parameter in self.parameters() if parameter.requires_grad]
-
-    def learnt_state(self) -> dict[str, Tensor]:
-        """The state dict without frozen encoders, which the config rebuilds."""
-        frozen = tuple(
-            f"{name}."
-            for name, module in self.named_modules()
-            if isinstance(module, Encoder) and not any(p.requires_grad for p in module.parameters())
-        )
-        return {k: v for k, v in self.state_dict().items() if not k.startswith(frozen)}
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["state_dict"] = self.learnt_state()
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["state_dict"] = {**self.state_dict(), **checkpoint["state_dict"]}

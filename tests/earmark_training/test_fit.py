@@ -113,7 +113,7 @@ def test_an_unknown_key_in_a_file_is_refused(toy, tmp_path):
 @pytest.mark.parametrize("name", shipped_names("recipe"))
 def test_every_shipped_recipe_parses(name):
     config = parse(build_parser(), ["--config", name, "--data.train=a", "--data.dev=b", "--out=c"])
-    assert config.trainer.max_epochs > 0
+    assert (config.trainer.max_epochs or config.trainer.max_steps) > 0
 
 
 def test_dev_must_differ_from_train(toy, tmp_path):

@@ -1,6 +1,7 @@
 """Commands that make or change a bundle."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from earmark import api
@@ -12,10 +13,13 @@ from earmark_core.errors import EarmarkError
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "import", import_checkpoint)
     parser.add_argument(
-        "architecture", metavar="ARCH", help="such as aasist, rawnet2, msclap or coherence"
+        "architecture", metavar="ARCH", help="such as aasist, f5-tts-v1, bigvgan or coherence"
     )
     parser.add_argument("checkpoint", help="the released weights")
     parser.add_argument("--out", required=True, metavar="BUNDLE")
+    parser.add_argument(
+        "--vocabulary", type=Path, help="F5-TTS's vocab.txt; default: the one beside CHECKPOINT"
+    )
     coherence.add_import_options(parser)
 
     add_command(commands, "fit", fit)
@@ -34,18 +38,25 @@ def add_commands(commands: Commands) -> None:
     )
 
 
-def import_checkpoint(architecture: str, checkpoint: str, out: str, **options: Any) -> None:
+def import_checkpoint(
+    architecture: str, checkpoint: str, out: str, vocabulary: Path | None, **options: Any
+) -> None:
     """Turn released weights into a bundle."""
+    from earmark_models import importers
+
+    files = {"vocabulary": vocabulary} if vocabulary else {}
     if architecture.casefold() == "coherence":
+        if files:
+            raise EarmarkError("coherence takes no --vocabulary")
         coherence.import_released(checkpoint, out, **options)
     elif options:
         raise EarmarkError(f"--{next(iter(options))} serves only `import coherence`")
     else:
-        print(api.import_checkpoint(architecture, checkpoint, out).path)
+        print(importers.import_checkpoint(architecture, Path(checkpoint), Path(out), **files).path)
 
 
 def fit(arguments: Sequence[str]) -> None:
-    """Train a detector from a recipe, and calibrate it."""
+    """Train a model from a recipe; a detector is calibrated too."""
     from earmark_evaluation.fitting import fit_bundle
 
     if bundle := fit_bundle(arguments):

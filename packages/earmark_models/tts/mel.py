@@ -54,6 +54,7 @@ class MelSpectrogram(nn.Module):
         margin = (n_fft if self.centred else n_fft - hop) // 2
         padded = F.pad(waveform.to(self.window)[None], (margin, margin), "reflect")[0]
         spectra = torch.fft.rfft(padded.unfold(0, n_fft, hop) * self.window)
-        magnitudes = spectra.abs() if self.centred else (spectra.abs().square() + 1e-9).sqrt()
+        power = torch.view_as_real(spectra).square().sum(-1)
+        magnitudes = (power if self.centred else power + 1e-9).sqrt()
         with torch.autocast(padded.device.type, enabled=False):
             return (magnitudes @ self.filters).clamp(min=self.floor).log()
