@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from earmark_core.errors import EarmarkError
+from earmark_core.media import Part
 from earmark_core.urls import Location, local_path
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -44,7 +45,8 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     except Exception as error:
         # Writers name no file, or the scratch one, and Polars has its own kinds of error.
-        for code in _FULL:
+        named = str(getattr(error, "filename", None) or scratch)
+        for code in _FULL if named.startswith(str(scratch)) else ():
             if os.strerror(code) in str(error):
                 raise OSError(code, os.strerror(code), str(path)) from None
         raise
@@ -122,7 +124,7 @@ def file_digest(path: Location) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def file_stamp(path: Path) -> tuple[int, int] | None:
+def file_stamp(path: Path | Part) -> tuple[int, int] | None:
     """The size, and a time that changes with the file. None if it cannot be reached."""
     try:
         status = path.stat()

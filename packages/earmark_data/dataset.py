@@ -98,9 +98,8 @@ class Dataset:
         """A clip at its own rate, or at the one given."""
         row = self.index.row(position, named=True)
         name = f"{self.path}/{row['id']}.{row['suffix']}"
-        return Clip(
-            info_from_row(row), *read_audio(read_payload(self.path, row), sample_rate, name)
-        )
+        payload = read_payload(self.path, row)
+        return Clip(info_from_row(row), *read_audio(payload, sample_rate, name, stored=True))
 
     def clips(self, positions: Iterable[int], sample_rate: int | None = None) -> list[Clip]:
         """Several clips, which are fetched side by side if they are remote."""

@@ -1,11 +1,13 @@
 """Long work in parts, which outlive a killed run and are shared among a job's processes."""
 
+import itertools
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,6 +27,7 @@ _MARKER = ".earmark-parts"
 _PORTS = range(15_000, 25_000)
 _TO_MEET = timedelta(minutes=10)
 _TO_FINISH = timedelta(days=30)  # shares may be uneven; a process that dies is noticed at once
+_meetings = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,17 @@ def join_ranks(wanted: bool = True) -> Iterator[Ranks]:
 
 
 def _meet(own: Ranks) -> None:
+    """Each meeting has its own keys in the store, where those of the last one are still found."""
+    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT")
+    try:
+        store = dist.PrefixStore(f"earmark/{attempt}/{next(_meetings)}", _store(own))
+        dist.init_process_group("gloo", None, _TO_MEET, own.count, own.rank, store)
+    except (RuntimeError, ValueError) as error:
+        raise EarmarkError(f"the job's {own.count} processes could not meet: {error}") from None
+
+
+@cache
+def _store(own: Ranks) -> dist.Store:
     address = "env://"
     if "RANK" not in os.environ:  # srun, unlike torchrun, names no meeting place
         from lightning.fabric.plugins.environments import SLURMEnvironment
@@ -98,13 +112,10 @@ def _meet(own: Ranks) -> None:
         step = digest(os.environ.get("SLURM_JOB_ID"), os.environ.get("SLURM_STEP_ID"))
         port = os.environ.get("MASTER_PORT") or _PORTS[int(step, 16) % len(_PORTS)]
         address = f"tcp://{host}:{port}"
-    try:
-        dist.init_process_group("gloo", address, _TO_MEET, own.count, own.rank)
-    except (RuntimeError, ValueError) as error:
-        raise EarmarkError(f"the job's {own.count} processes could not meet: {error}") from None
+    return next(dist.rendezvous(address, own.rank, own.count, timeout=_TO_MEET))[0]
 
 
-class Part(NamedTuple):
+class WorkPart(NamedTuple):
     """`key` must change with whatever changes the result. `size` counts for the progress bar."""
 
     key: str
@@ -114,7 +125,7 @@ class Part(NamedTuple):
 @contextmanager
 def in_parts(
     folder: Path,
-    parts: Sequence[Part],
+    parts: Sequence[WorkPart],
     make: Callable[[int, Path, Advance], object],
     description: str,
     ranks: Ranks = ALONE,

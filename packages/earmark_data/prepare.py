@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import inf
 from pathlib import Path
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 
 _CLIPS_PER_SHARD = (64, 2048)  # small corpora still get several shards to work on in parallel
 _CLIPS_PER_WORKER = 200  # below this, starting a process costs more than it saves
+_SMALL_FILE = 2**24  # bytes
 _SPAN_TOLERANCE = 0.05  # seconds by which a rounded span may pass the end of its clip
 _MARKER, _RECEIPT = ".earmark-prepare", ".receipt"
 SPLIT_NAME = re.compile(r"\w[\w .+-]*")
@@ -167,7 +169,10 @@ def _add(writer: ShardWriter, key: int, entry: Entry) -> dict[str, Any]:
 
 def _read(entry: Entry) -> tuple[dict[str, Any], bytes]:
     """Audio files are stored as they are, which is lossless; of a video, only its sound."""
-    with open_audio(entry.path) as reader:
+    held = None  # a small file is read once, which also makes decoding it faster
+    with suppress(OSError):  # opening it gives the cause
+        held = entry.path.read_bytes() if 0 < entry.path.stat().st_size <= _SMALL_FILE else None
+    with open_audio(held or entry.path, str(entry.path)) as reader:
         suffix, rate = entry.path.suffix.lower(), reader.sample_rate
         if reader.has_video or suffix not in MEDIA_SUFFIXES:
             audio = np.concatenate(list(reader.blocks()))
@@ -175,7 +180,7 @@ def _read(entry: Entry) -> tuple[dict[str, Any], bytes]:
             payload, suffix = encode_lossless(audio, rate)
         else:
             samples, audio_digest = measure(reader.blocks())
-            payload, suffix = entry.path.read_bytes(), suffix[1:]
+            payload, suffix = held or entry.path.read_bytes(), suffix[1:]
     row = info_to_row(_with_spans_inside(entry, samples / rate))
     row.update(sample_rate=rate, samples=samples, digest=audio_digest, suffix=suffix)
     return row, payload

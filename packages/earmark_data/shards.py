@@ -1,13 +1,12 @@
 """WebDataset tar shards, written in order and read by position."""
 
-import io
 import json
 import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -22,8 +21,10 @@ HOME = "home"  # in a view's rows: the dataset that holds the shard
 
 
 class ShardWriter:
-    def __init__(self, archive: tarfile.TarFile, name: str) -> None:
-        self._archive, self._name = archive, name
+    """`TarFile.addfile` copies and keeps each header, which slows down short clips."""
+
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self._file, self._name, self._size = file, name, 0
 
     def add(self, number: int, suffix: str, payload: bytes, about: object) -> dict[str, Any]:
         """Add one sample and return its location. Keys are numbers, as ids may hold dots."""
@@ -35,8 +36,12 @@ class ShardWriter:
     def _add_member(self, name: str, payload: bytes) -> int:
         member = tarfile.TarInfo(name)
         member.size = len(payload)
-        self._archive.addfile(member, io.BytesIO(payload))
-        return self._archive.offset - len(payload) - (-len(payload) % tarfile.BLOCKSIZE)
+        header = member.tobuf(tarfile.GNU_FORMAT)
+        offset = self._size + len(header)
+        self._size += sum(
+            map(self._file.write, (header, payload, bytes(-len(payload) % tarfile.BLOCKSIZE)))
+        )
+        return offset
 
 
 def shard_name(number: int) -> str:
@@ -45,8 +50,9 @@ def shard_name(number: int) -> str:
 
 @contextmanager
 def write_shard(path: Path) -> Iterator[ShardWriter]:
-    with atomic(path) as scratch, tarfile.open(scratch, "w") as archive:
-        yield ShardWriter(archive, path.name)
+    with atomic(path) as scratch, scratch.open("wb", buffering=2**20) as file:
+        yield ShardWriter(file, path.name)
+        file.write(bytes(2 * tarfile.BLOCKSIZE))  # the end of an archive
 
 
 def read_payload(folder: Location, location: Mapping[str, Any]) -> bytes:

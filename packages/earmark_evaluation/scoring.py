@@ -16,7 +16,7 @@ from earmark_core.files import digest
 from earmark_core.progress import progress
 from earmark_core.tables import read_parquet
 from earmark_data.feature_cache import FeatureCache
-from earmark_data.parts import ALONE, Advance, Part, Ranks, in_parts
+from earmark_data.parts import ALONE, Advance, Ranks, WorkPart, in_parts
 from earmark_evaluation.evaluating import with_verdicts
 from earmark_evaluation.inputs import Inputs, Loaded
 from earmark_evaluation.judging import FRAME_STEP, Judgement, Precision, check_precision, judge
@@ -102,7 +102,7 @@ class _Job:
         edges = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(seconds)]
         self.parts = [range(start, end) for start, end in pairwise(edges)]
 
-    def keyed_parts(self) -> list[Part]:
+    def keyed_parts(self) -> list[WorkPart]:
         settings = digest(
             *(version("earmark"), self.bundle.manifest, self.frame_threshold),
             *(str(self.channel), self.precision, self.detector.device.type),
@@ -115,7 +115,7 @@ class _Job:
             aligned = [None if own is None else own.tobytes() for own in units]
             return digest(settings, *map(pl.Series.to_list, clips), *aligned)
 
-        return [Part(key(slice(rows.start, rows.stop)), len(rows)) for rows in self.parts]
+        return [WorkPart(key(slice(rows.start, rows.stop)), len(rows)) for rows in self.parts]
 
     def score(self, rows: range, advance: Advance) -> pl.DataFrame:
         detector, inputs = self.detector, self.inputs

@@ -1,8 +1,14 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from earmark_core.clip import ClipInfo
 from earmark_core.errors import EarmarkError
+from earmark_core.grid import FrameGrid
 from earmark_core.labels import Label
 from earmark_data import feature_cache
 from earmark_data.corpora.reader import Entry
@@ -73,3 +79,38 @@ def test_a_stopped_build_keeps_its_finished_shards(tmp_path, make, monkeypatch):
 def test_features_that_the_precision_cannot_hold_are_refused(tmp_path, make, gain):
     with pytest.raises(EarmarkError, match="NaN or too large for float16"):
         FeatureCache(make("first"), ALL, Frames(gain), "float16", tmp_path)
+
+
+def test_two_runs_share_the_work(tmp_path, make, monkeypatch):
+    monkeypatch.setattr(feature_cache, "_SECONDS_PER_SHARD", 0.01)
+    dataset, both_at_work = make("first"), Barrier(2, timeout=60)
+
+    class Meeting(Frames):
+        def extract(self, waveforms):
+            if not self.clips:
+                both_at_work.wait()
+            return super().extract(waveforms)
+
+    extractors = [Meeting(), Meeting()]
+    with ThreadPoolExecutor(2) as runs:
+        for cache in runs.map(
+            lambda own: FeatureCache(dataset, ALL, own, root=tmp_path), extractors
+        ):
+            assert all(np.array_equal(cache[n].ravel(), dataset.clip(n).audio) for n in range(4))
+    assert sum(extractor.clips for extractor in extractors) == 4
+
+
+def test_a_cache_that_would_not_fit_is_refused_before_any_work(tmp_path, make, monkeypatch):
+    dataset, extractor = make("first"), Frames()
+    extractor.frame_grid, extractor.width = FrameGrid.cells(8 / 16000), 8
+    (folder,) = FeatureCache(dataset, ALL, extractor, root=tmp_path / "roomy").folders
+    size, disk = sum(path.stat().st_size for path in folder.iterdir()), SimpleNamespace()
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: disk)
+    disk.free, extractor.clips = int(0.8 * size), 0
+    with pytest.raises(EarmarkError, match=r"need about .* kB more.*EARMARK_CACHE"):
+        FeatureCache(dataset, ALL, extractor, root=tmp_path)
+    assert extractor.clips == 0
+    disk.free = int(1.2 * size)
+    FeatureCache(dataset, ALL, extractor, root=tmp_path)
+    disk.free = 0
+    assert len(FeatureCache(dataset, ALL, extractor, root=tmp_path)[0]) == 200

@@ -91,10 +91,10 @@ def test_bad_files_are_all_named_and_finished_shards_are_reused(tmp_path, corpus
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), UnreadableAudioError("99", "I/O error")])
 def test_a_run_goes_on_after_a_passing_fault(tmp_path, corpus, monkeypatch, fault):
-    def flaky(path):
-        if path.stem == "99":
+    def flaky(source, name):
+        if name.endswith("/99.wav"):
             raise fault
-        return open_audio(path)
+        return open_audio(source, name)
 
     with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, BadFilesError)):
         patch.setattr(prepare, "open_audio", flaky)

@@ -115,3 +115,16 @@ def test_calibration_honours_prior_and_false_alarm_limit(make_bundle, toy):
     earmark.calibrate(bundle, toy["dev"], max_false_alarms=0.4)
     genuine = earmark.score(bundle, toy["dev"]).filter(pl.col("label") == "bonafide")
     assert (genuine["verdict"] == "spoof").sum() == 2  # of 5
+
+
+def test_bfloat16_is_used_when_asked_for_and_recorded(make_bundle, toy, toy_table):
+    bundle, file = make_bundle(), toy_table.with_name("eval.1.wav")
+    exact, rounded = (
+        earmark.score(bundle, toy["eval"], precision=p) for p in ("float32", "bfloat16")
+    )
+    assert (exact["precision"][0], rounded["precision"][0]) == ("float32", "bfloat16")
+    assert 0 < (exact["score"] - rounded["score"]).abs().max() < 0.2
+    (found,) = earmark.detect(bundle, file, precision="bfloat16")
+    assert found.score == pytest.approx(rounded["score"][1]) != exact["score"][1]
+    with pytest.raises(EarmarkError, match="float32 or bfloat16"):
+        earmark.score(bundle, file, precision="float16")
