@@ -65,14 +65,16 @@ def _warn_of_whole_files(host: str) -> None:
 
 
 def _request(url: Url, **limits: int) -> bytes:
+    def warn(state: tenacity.RetryCallState) -> None:
+        assert state.outcome is not None
+        log.warning("%s: %s; trying again", url, _cause(state.outcome.exception(), url))
+
     system = _file_system(os.getpid(), url.scheme, url.login, url.query)
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(_may_pass),
         stop=tenacity.stop_after_attempt(ATTEMPTS),
         wait=tenacity.wait_exponential(FIRST_WAIT) + tenacity.wait_random(0, FIRST_WAIT),
-        before_sleep=lambda state: log.warning(
-            "%s: %s; trying again", url, _cause(state.outcome and state.outcome.exception(), url)
-        ),
+        before_sleep=warn,
         reraise=True,
     )
     try:

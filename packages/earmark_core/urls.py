@@ -15,7 +15,7 @@ from earmark_core.errors import EarmarkError
 REMOTES = "EARMARK_REMOTES"
 
 _START = r"(https?:/|s3:/|gs:/|[a-z][a-z0-9]{1,15}:/(?=/))/?"  # `Path` leaves one slash of the two
-_LOGIN = r"""(?:[^\s"/:?]+:(?!\d+(?:[/?]|$))[^\s"]*@|[^\s"/?]*@)?"""
+_LOGIN = r"""(?:[^\s"/:?\[]+:(?!\d+(?:[/?]|$))[^\s"]*@|[^\s"/?]*@)?"""
 _IS_URL = re.compile(_START, re.IGNORECASE)
 _IN_TEXT = re.compile(
     rf"""\b{_START}{_LOGIN}([^\s"?#]*)(?:[?#](?:[^\s"']|'(?=\w))*)?""", re.IGNORECASE

@@ -123,7 +123,9 @@ def _rows(dataset: Dataset, number: int = 0) -> pl.DataFrame:
     rows = pl.concat([dataset.index, dataset.skipped])
     if HOME not in rows.columns:
         rows = rows.with_columns(pl.lit(str(dataset.path.resolve())).alias(HOME))
-    return rows.with_columns(**{_SOURCE: pl.lit(number), _SOURCE_ID: "id", _COPY: pl.lit(1)})
+    return rows.with_columns(
+        pl.lit(number).alias(_SOURCE), pl.col("id").alias(_SOURCE_ID), pl.lit(1).alias(_COPY)
+    )
 
 
 def _shares(weights: Sequence[float], what: str) -> NDArray[np.float64]:

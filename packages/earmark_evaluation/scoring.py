@@ -127,7 +127,11 @@ class _Job:
         else:
             items = ((replace(item, audio=None), item.audio) for item in loaded)
             judged = judge(detector, items, self.precision)
-        return _to_frame([advance(1) or pair for pair in judged], self.frame_threshold)
+        pairs = []
+        for pair in judged:
+            pairs.append(pair)
+            advance(1)
+        return _to_frame(pairs, self.frame_threshold)
 
     def table(self, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
         table = pl.concat([self.inputs.table, pl.concat(parts, how="diagonal")], how="horizontal")
