@@ -17,11 +17,11 @@ model:
     lr: 1.0e-4
     discriminator_lr: 2.0e-3
     warm_up: 10
-    bundle_every: 10
+    bundle_every: 5
 data:
   class_path: earmark_data.speech_pairs.SpeechPairs
   init_args:
     batch_size: 2
     max_duration: 6
 trainer:
-  max_steps: 40
+  max_steps: 20

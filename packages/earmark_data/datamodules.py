@@ -17,6 +17,7 @@ from earmark_core.errors import EarmarkError, some
 from earmark_core.partition import Units
 from earmark_core.protocols import FeatureExtractor, Transform
 from earmark_core.units import Samples, Seconds
+from earmark_core.urls import Url
 from earmark_data.alignments import read_alignments
 from earmark_data.batching import Batch, Example, LengthBatches, Request
 from earmark_data.dataset import Dataset
@@ -190,7 +191,7 @@ class FeatureDataModule(ClipDataModule):
     ) -> None:
         super().__init__(**kwargs)
         self.precision, self.cache = precision, cache
-        self.caches: dict[Path, FeatureCache] = {}
+        self.caches: dict[Path | Url, FeatureCache] = {}
 
     def reader(self, dataset: Dataset) -> Reader:
         if self.spec.extractor is None:

@@ -112,7 +112,8 @@ def test_an_unknown_key_in_a_file_is_refused(toy, tmp_path):
 
 @pytest.mark.parametrize("name", shipped_names("recipe"))
 def test_every_shipped_recipe_parses(name):
-    config = parse(build_parser(), ["--config", name, "--data.train=a", "--data.dev=b", "--out=c"])
+    words = ["--config", name, "--data.train=a", "--data.dev=b", "--out=c"]
+    config = parse(build_parser(), words + ["--model.bundle=d"] * name.startswith("adaptation/"))
     assert (config.trainer.max_epochs or config.trainer.max_steps) > 0
 
 

@@ -29,7 +29,7 @@ def characters(text: str) -> str:
 def read_vocabulary(path: Path) -> list[str]:
     """One token on each line. Only line endings are stripped, since the first token is a space."""
     try:
-        tokens = path.read_text(encoding="utf-8-sig").rstrip("\n").split("\n")
+        tokens = path.read_text(encoding="utf-8-sig").rstrip(" \n").split("\n")
     except (OSError, UnicodeError) as error:
         raise EarmarkError(
             f"cannot read the vocabulary {path} ({type(error).__name__}); "
