@@ -218,7 +218,8 @@ def _call(spec: str, deadline: Seconds) -> Condition:
 
 
 def _vocoders(settings: Settings, device: str) -> Iterator[Condition]:
-    for name, given in (settings.vocoders or {"griffin-lim": None}).items():
+    vocoders: dict[str, Any] = settings.vocoders or {"griffin-lim": None}
+    for name, given in vocoders.items():
         key: Any = None
         if given is None:
             vocoder: Vocoder = GriffinLim().to(choose_device(device))

@@ -99,6 +99,6 @@ class Draws:
             scores, is_spoof = both[classes, rows], classes == 1
             trials = Trials.of(scores, is_spoof)
             alarms, hits = drawn_curves(scores, is_spoof, self._blocks[rows], self._weights, trials)
-            draws = crossing(alarms, 1 - hits)
+            draws = np.asarray(crossing(alarms, 1 - hits), np.float64)
             self._eers[key] = Estimate(trials.eer().rate, draws, unseen_rate(fewest))
         return self._eers[key]

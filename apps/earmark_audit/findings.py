@@ -78,8 +78,8 @@ def find(results: dict[str, Any], tolerance: float) -> list[dict[str, Any]]:
     """One finding for each detector and topic, with the gravest first."""
     names = list(results["detectors"])
     families = [(None, _cue_claims(results))]
-    families += [(name, _claims(results, name)) for name in names]  # type: ignore[misc]
-    families += [(name, _comparisons(results, name, names[0])) for name in names[1:]]  # type: ignore[misc]
+    families += [(name, _claims(results, name)) for name in names]
+    families += [(name, _comparisons(results, name, names[0])) for name in names[1:]]
     found = [_overlap(results, name) for name in names]
     found = [finding for finding in found if finding]
     for name, claims in families:
@@ -99,7 +99,7 @@ def supported(claims: Iterable[Claim], tolerance: float) -> list[Claim]:
 def _finding(detector: str | None, claims: list[Claim]) -> dict[str, Any]:
     worst = claims[0]
     others = len({claim.condition for claim in claims}) - 1
-    more = f" The same holds in {others} more case{'s' * (others > 1)}." if others else ""
+    more = f" It shows in {others} more case{'s' * (others > 1)}." if others else ""
     return {
         "detector": detector,
         **{key: getattr(worst, key) for key in ("kind", "topic", "section", "headline", "size")},
@@ -124,6 +124,8 @@ def _claims(results: dict[str, Any], name: str) -> Iterator[Claim]:
                 if size["value"] == entry[measure]["value"]:
                     rise = "" if key == CLEAN else f", against 0% {than}"
                 evidence = f"{condition['title']}: {saying}{rise}."
+                if measure != "eer" and entry["eer"]:
+                    evidence += f" Its EER there is {percent(entry['eer'])}."
                 yield claim(topic, condition["section"], evidence, size, key, measure)
     for topic, measure in (("attacks", "misses"), ("speakers", "false_alarms")):
         for group, entry in results["baseline"][name][topic].items():
@@ -147,7 +149,7 @@ def _comparisons(results: dict[str, Any], name: str, reference: str) -> Iterator
         if "versus" in (entry := own["detectors"][name])
     ] + [
         (
-            *(f"calls:{channel}", "time"),
+            *(f"calls:{channel} at {share}", "time"),
             f"Calls, {channel}: its error at {float(share):.0%} coverage",
             *(entry["error"], entry["versus"]),
         )
@@ -177,10 +179,9 @@ def _overlap(results: dict[str, Any], name: str) -> dict[str, Any]:
     """A count, which needs no interval."""
     clips, speakers = results["detectors"][name]["overlap"].values()
     total = results["data"]["audited"]
-    evidence = (
-        f"Of the {total:,} clips, {clips:,} served to fit it, and {speakers:,} more share a "
-        "speaker with its data, so its figures are optimistic."
-    )
+    counts = {"served to fit it": clips, "share a speaker with its data": speakers}
+    met = " and another ".join(f"{count:,} {how}" for how, count in counts.items() if count)
+    evidence = f"Of the {total:,} clips, {met}, so its figures are optimistic."
     size = dict.fromkeys(("value", "low", "high"), (clips + speakers) / total)
     claim = Claim("data", "overlap", "baseline", f"{name} has met these data.", evidence, size)
     return _finding(name, [claim]) if clips or speakers else {}

@@ -89,7 +89,7 @@ class Measurer:
             statuses = " or ".join(table["status"].unique().sort()).replace("_", " ")
             return {"skipped": f"every clip is {statuses}" if statuses else "no clip is suitable"}
         scores, reference = self._under(condition, subject), self.subjects[0]
-        entry = {
+        entry: dict[str, Any] = {
             "table": "/".join(path.parts[-3:]),
             "clips": len(table),
             "unscored": table["score"].null_count(),

@@ -45,13 +45,13 @@ def summary(results: dict[str, Any]) -> list[str]:
         parts = [f"{words} {percent(entry[key])}" for key, words in sayings if entry.get(key)]
         lines.append(f"{name} on clean audio: {', '.join(parts) or 'no figure is defined'}.")
         if not any(f["detector"] == name and f["kind"] == "fault" for f in results["findings"]):
-            lines[-1] += " These clips establish no fault in it."
+            lines[-1] += " No fault is shown."
     return lines
 
 
 def write_report(path: Path, results: dict[str, Any], clean: Mapping[str, Scores]) -> None:
     tables = Tables(results)
-    sections = [Section("Findings", _opening(results))]
+    sections = [Section("Findings", [*tables.overview(), *_opening(results)])]
     for key, title in SECTIONS.items():
         names = [name for name, own in results["conditions"].items() if own["section"] == key]
         blocks = _baseline(tables, clean) if key == "baseline" else _section(tables, key, names)
@@ -80,7 +80,9 @@ def _opening(results: dict[str, Any]) -> list[Block]:
         for kind, most in _OPENING.items()
         for finding in [f for f in findings if f["kind"] == kind][:most]
     ]
-    blocks: list[Block] = [*summary(results), *(_block(f, linked=True) for f in shown)]
+    blocks: list[Block] = [_block(finding, linked=True) for finding in shown]
+    if not findings:
+        blocks.append("The intervals support no finding.")
     if len(shown) < len(findings):
         blocks.append(f"The sections hold {len(findings) - len(shown)} more.")
     return blocks
@@ -96,7 +98,7 @@ def _baseline(tables: Tables, clean: Mapping[str, Scores]) -> list[Block]:
     trials = {name: Trials(*own) for name, own in classes.items() if all(map(len, own))}
     thresholds = {name: about["threshold"] for name, about in tables.results["detectors"].items()}
     return [
-        tables.conditions([CLEAN], _RATES),
+        *tables.conditions([CLEAN], _RATES),
         tables.detectors(),
         *([plots.det_curves(trials)] if trials else []),
         *(
@@ -117,7 +119,7 @@ def _section(tables: Tables, key: str, names: Sequence[str]) -> list[Block]:
     blocks: list[Block] = [tables.cues()] if key == "shortcuts" and results["cues"] else []
     if len(ran) > 2:
         blocks += _plots(results, key, [CLEAN, *ran])
-    blocks += [tables.conditions(ran, _RATES)] if ran else []
+    blocks += tables.conditions(ran, _RATES) if ran else []
     return [*blocks, *tables.padding(ran), *tables.calls()] if key == "time" else blocks
 
 
@@ -133,7 +135,7 @@ def _plots(results: dict[str, Any], key: str, names: Sequence[str]) -> list[Bloc
             for name, own in figures.items()
         }
         if any(any(own[1:]) for own in series.values()):
-            caption = "EER." if measure == "eer" else "At the locked threshold."
+            caption = f"At the {'best' if measure == 'eer' else 'locked'} threshold."
             blocks.append(plots.ranges(caption, [r["title"] for r in rows], series, _AXES[measure]))
     return blocks
 

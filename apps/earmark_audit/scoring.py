@@ -96,7 +96,7 @@ class Scorer:
         return total / len(pilot)
 
     def _served(self, condition: Condition, sample: Sequence[int]) -> list[int]:
-        labels = self.dataset.index["label"].gather(sample)
+        labels = self.dataset.index["label"].gather(list(sample))
         pairs = zip(sample, labels, strict=True)
         return [p for p, label in pairs if label == Label.BONAFIDE or not condition.genuine_only]
 

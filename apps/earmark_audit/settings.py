@@ -86,7 +86,7 @@ def read_settings(config: Path | None, options: Mapping[str, Any]) -> Settings:
             built = parser.instantiate(parser.parse_path(config))
         except (ArgumentError, TypeError, ValueError) as error:
             raise EarmarkError(f"{config}: {error}") from None
-        stored = {key: built[key] for key in known}
+        stored = {key: built[key] for key in known if built[key] is not None}
     if options.keys() & {"budget", "clips"}:
         stored |= {"budget": None, "clips": None}
     return Settings(**{**stored, **options})

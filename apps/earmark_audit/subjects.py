@@ -47,8 +47,6 @@ class Subject:
             )
         rule = bundle.records("stream rule").read()
         subject.seen = bundle.data_seen() + ([DataSeen(**rule["data"])] if rule else [])
-        if not bundle.provenance["data"]:
-            subject.notices.append(f"{name} records no training data, so overlap is unknown.")
         if notice := bundle.provenance.get("notice"):
             subject.notices.append(f"{name}: {notice}")
         if tier := getattr(bundle.detector, "tier", None):
@@ -99,6 +97,7 @@ class Subject:
             "calibrated_through": fitted and fitted.channel,
             "rule": policy
             and {**vars(policy.rule), "onset": policy.onset, "channels": policy.channels},
+            "records_its_data": bool(self.bundle.provenance["data"]),
             "overlap": {f"same_{kind}": int((met == kind).sum()) for kind in ("clip", "speaker")},
         }
 

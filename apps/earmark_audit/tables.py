@@ -10,7 +10,14 @@ from earmark_evaluation.report.blocks import Measure, Table
 
 _NONE = "\N{EN DASH}"
 _HEADINGS = {"eer": "EER", "false_alarms": "False alarms", "misses": "Misses"}
+_TOPIC_NAMES = {
+    "baseline": "clean audio",
+    "short-fakes": "short fakes",
+    "early": "early decisions",
+    "calls": "harsh calls",
+}
 _MOST_GROUPS = 20
+_ABREAST = 3  # detectors
 
 
 def cell(figure: Figure | None, marked: bool = False, sign: str = "", scale: int = 100) -> object:
@@ -18,8 +25,8 @@ def cell(figure: Figure | None, marked: bool = False, sign: str = "", scale: int
         return _NONE
     digits = 1 if scale == 100 else 2
     value, low, high = (
-        f"{scale * figure[key]:{sign}z.{digits}f}".replace("-", "\N{MINUS SIGN}")
-        for key in ("value", "low", "high")
+        f"{scale * figure[key]:{own}z.{digits}f}".replace("-", "\N{MINUS SIGN}")
+        for key, own in (("value", sign if figure["value"] else ""), ("low", ""), ("high", ""))
     )
     return Measure(value, f"[{low}, {high}]", marked)
 
@@ -34,7 +41,27 @@ class Tables:
             for pair in finding["supported"]
         }
 
-    def conditions(self, keys: Sequence[str], caption: str) -> Table:
+    def overview(self) -> list[Table]:
+        def topics(name: str, kind: str) -> str:
+            own = [
+                _TOPIC_NAMES.get(finding["topic"], finding["topic"].removeprefix("own:"))
+                for finding in self.results["findings"]
+                if (finding["detector"], finding["kind"]) == (name, kind)
+            ]
+            return ", ".join(own) or "none shown"
+
+        found = [[name, topics(name, "fault"), topics(name, "limit")] for name in self.names]
+        rates = [
+            [name, *(cell(entry.get(m), (name, CLEAN, m) in self._marks) for m in _HEADINGS)]
+            for name, entry in self.results["conditions"][CLEAN]["detectors"].items()
+        ]
+        shown = "What the conditions that ran have shown."
+        return [
+            Table("Errors on clean audio, in percent.", ("Detector", *_HEADINGS.values()), rates),
+            Table(shown, ("Detector", "Faults", "Limits"), found, 3),
+        ]
+
+    def conditions(self, keys: Sequence[str], caption: str) -> list[Table]:
         """Each table starts with the clean row."""
         rows = {key: self.results["conditions"][key] for key in dict.fromkeys([CLEAN, *keys])}
         measures = {
@@ -51,7 +78,8 @@ class Tables:
             entry = rows[key]["detectors"][name]
             yield from (cell(entry.get(m), (name, key, m) in self._marks) for m in measures[name])
             if name != self.names[0]:
-                yield _versus(entry.get("versus", {}).get("eer"))
+                marked = (name, key, "versus") in self._marks
+                yield _versus(entry.get("versus", {}).get("eer"), marked)
 
         headings = {
             name: [*map(_HEADINGS.__getitem__, own), *self._paired("EER", name)]
@@ -72,7 +100,10 @@ class Tables:
                 *(name, f"{about['model']} {about['weights'][:8]}", fitted or _NONE),
                 _NONE if about["threshold"] is None else f"{about['threshold']:.3f}",
                 cell(self.results["baseline"][name]["cllr"], scale=1),
-                *(f"{count:,}" for count in about["overlap"].values()),
+                *(
+                    f"{count:,}" if count or about["records_its_data"] else "unknown"
+                    for count in about["overlap"].values()
+                ),
             ]
 
         header = ("Detector", "Model and weights", "Calibrated on", "Locked threshold", "Cllr")
@@ -107,7 +138,7 @@ class Tables:
         ]
         headings = {name: [_HEADINGS[m] for m in measures[name]] for name in self.names}
         first = (kind[:-1].capitalize(), "Clips")
-        return [_side_by_side(caption, first, headings, body)] if body else []
+        return _side_by_side(caption, first, headings, body)
 
     def cues(self) -> Table:
         rows = [
@@ -115,7 +146,7 @@ class Tables:
                 f"{CUES[key][0]}, {CUES[key][1]}",
                 cell(cue["eer"], (None, key, None) in self._marks),
                 *(f"{median:z.2f}" for median in cue["median"].values()),
-                cue["spoofs_have"],
+                cue["spoofs_have"] if cue["eer"]["high"] < 0.5 else _NONE,
             ]
             for key, cue in self.results["cues"].items()
         ]
@@ -152,13 +183,14 @@ class Tables:
             own_rows.append([title])
             for name, entry in entries.items():
                 marked = (name, key, "error") in self._marks
-                own_rows[-1] += [cell(entry.get("coverage")), cell(entry.get("error"), marked)]  # type: ignore[list-item]
+                own_rows[-1] += [cell(entry.get("coverage")), cell(entry.get("error"), marked)]
             for coverage in settings["coverages"]:
                 row: list[object] = [title, f"{coverage:.0%}"]
                 for name, entry in entries.items():
                     at = entry.get("at_coverage", {}).get(f"{coverage:g}", {})
                     row.append(cell(at.get("error")))
-                    row += [_versus(at.get("versus"))] * (name != self.names[0])
+                    marked = (name, f"{key} at {coverage:g}", "versus") in self._marks
+                    row += [_versus(at.get("versus"), marked)] * (name != self.names[0])
                 equal_rows.append(row)
         by = f"by {settings['deadline']:g} s"
         own = (
@@ -170,18 +202,17 @@ class Tables:
         )
         headings = {name: ["Error", *self._paired("Error", name)] for name in self.names}
         decided = {name: ["Decided", "Error"] for name in self.names}
-        tables = [
-            _side_by_side(own, ("Channel",), decided, own_rows),
-            _side_by_side(equal, ("Channel", "Coverage"), headings, equal_rows),
+        return [
+            *_side_by_side(own, ("Channel",), decided, own_rows),
+            *_side_by_side(equal, ("Channel", "Coverage"), headings, equal_rows),
         ]
-        return [table for table in tables if table.rows]
 
     def _paired(self, what: str, name: str) -> list[str]:
         return [f"{what} less {self.names[0]}'s"] * (name != self.names[0])
 
 
-def _versus(paired: dict[str, Any] | None) -> object:
-    return cell(paired["difference"] if paired else None, sign="+")
+def _versus(paired: dict[str, Any] | None, marked: bool) -> object:
+    return cell(paired["difference"] if paired else None, marked, "+")
 
 
 def _clips(condition: dict[str, Any]) -> str:
@@ -191,7 +222,14 @@ def _clips(condition: dict[str, Any]) -> str:
 
 def _side_by_side(
     caption: str, first: Sequence[str], headings: dict[str, list[str]], rows: Sequence[Any]
-) -> Table:
-    groups = [("", len(first)), *((name, len(own)) for name, own in headings.items())]
-    header = [*first, *(heading for own in headings.values() for heading in own)]
-    return Table(caption, header, rows, groups=groups if len(headings) > 1 else ())
+) -> list[Table]:
+    """As many tables as it takes for each to fit a page."""
+    names, start, tables = list(headings), len(first), list[Table]()
+    for part in (names[k : k + _ABREAST] for k in range(0, len(names), _ABREAST)):
+        header = [heading for name in part for heading in headings[name]]
+        groups = [("", len(first)), *((name, len(headings[name])) for name in part)]
+        body = [[*row[: len(first)], *row[start : start + len(header)]] for row in rows]
+        text = "Continued." if tables else caption
+        tables.append(Table(text, [*first, *header], body, groups=groups * (len(names) > 1)))
+        start += len(header)
+    return tables if rows else []

@@ -39,7 +39,8 @@ def test_the_sound_detector_is_not_accused(audited):
     results, out, _ = audited
     assert not topics(results, "whistle", ("fault", "limit", "data"))
     page = (out / "report.html").read_text()
-    assert page.count("These clips establish no fault in it.") == 1
+    assert "<td>whistle</td><td>none shown</td><td>none shown</td>" in page
+    assert "<td>clicks</td><td>splices</td>" in page
     assert page.index("silence relies on silence.") < page.index('id="baseline"')
 
 

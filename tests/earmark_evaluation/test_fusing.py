@@ -1,3 +1,5 @@
+import argparse
+
 import numpy as np
 import pytest
 import soundfile
@@ -5,6 +7,7 @@ import torch
 
 import earmark
 from earmark.auditing import audit
+from earmark.commands import calibration
 from earmark_evaluation.fusing import fuse_bundles
 from earmark_evaluation.judging import judge
 from earmark_metrics.calibration import Blend
@@ -126,3 +129,20 @@ def test_bad_requests_leave_nothing(members, toy, tmp_path):
         with pytest.raises(earmark.EarmarkError, match=message):
             fuse_bundles(given, toy[split], tmp_path / "fused")
     assert not (tmp_path / "fused").exists()
+
+
+def test_the_command_fuses_several_and_calibrates_one(members, toy, tmp_path, capsys):
+    def run(*words):
+        parser = argparse.ArgumentParser()
+        calibration.add_commands(parser.add_subparsers())
+        options = vars(parser.parse_args(["calibrate", *map(str, words)]))
+        options.pop("run")(**options)
+
+    paths = [member.path for member in members]
+    with pytest.raises(earmark.EarmarkError, match="--out"):
+        run(*paths, toy["dev"].path)
+    run(*paths, toy["dev"].path, "--out", tmp_path / "both", "--prior", 0.1, "--name", "calls")
+    assert Bundle(tmp_path / "both").calibration("calls").prior == 0.1
+    assert "cross-validated over clips" in capsys.readouterr().out
+    run(paths[0], toy["dev"].path)
+    assert members[0].calibration_names() == ["1"]
