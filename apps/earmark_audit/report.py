@@ -135,7 +135,7 @@ def _plots(results: dict[str, Any], key: str, names: Sequence[str]) -> list[Bloc
             for name, own in figures.items()
         }
         if any(any(own[1:]) for own in series.values()):
-            caption = f"At the {'best' if measure == 'eer' else 'locked'} threshold."
+            caption = f"At the {'equal-error' if measure == 'eer' else 'locked'} threshold."
             blocks.append(plots.ranges(caption, [r["title"] for r in rows], series, _AXES[measure]))
     return blocks
 
@@ -184,7 +184,7 @@ def _method(results: dict[str, Any]) -> list[Block]:
         "evidence was removed or the label is open to dispute. No finding does not mean no fault: "
         "the intervals show what these clips can rule out.",
         "A locked threshold is the bundle's newest calibration, which was fitted on other clips. "
-        "The EER uses the best threshold for each condition in hindsight, so false alarms and "
+        "The EER sets a threshold for each condition in hindsight, so false alarms and "
         "misses can rise while it stays low.",
     ]
     if data["unreadable"]:

@@ -1,5 +1,3 @@
-import argparse
-
 import numpy as np
 import pytest
 import soundfile
@@ -7,7 +5,6 @@ import torch
 
 import earmark
 from earmark.auditing import audit
-from earmark.commands import calibration
 from earmark_evaluation.fusing import fuse_bundles
 from earmark_evaluation.judging import judge
 from earmark_metrics.calibration import Blend
@@ -131,18 +128,12 @@ def test_bad_requests_leave_nothing(members, toy, tmp_path):
     assert not (tmp_path / "fused").exists()
 
 
-def test_the_command_fuses_several_and_calibrates_one(members, toy, tmp_path, capsys):
-    def run(*words):
-        parser = argparse.ArgumentParser()
-        calibration.add_commands(parser.add_subparsers())
-        options = vars(parser.parse_args(["calibrate", *map(str, words)]))
-        options.pop("run")(**options)
-
-    paths = [member.path for member in members]
-    with pytest.raises(earmark.EarmarkError, match="--out"):
-        run(*paths, toy["dev"].path)
-    run(*paths, toy["dev"].path, "--out", tmp_path / "both", "--prior", 0.1, "--name", "calls")
-    assert Bundle(tmp_path / "both").calibration("calls").prior == 0.1
-    assert "cross-validated over clips" in capsys.readouterr().out
-    run(paths[0], toy["dev"].path)
-    assert members[0].calibration_names() == ["1"]
+def test_the_command_fuses_several_and_calibrates_one(cli, members, toy, tmp_path):
+    paths, dev, out = [member.path for member in members], toy["dev"].path, tmp_path / "both"
+    status, _, errors = cli("calibrate", *paths, dev)
+    assert status == 1 and "--out" in errors
+    _, printed, _ = cli("calibrate", *paths, dev, "--out", out, "--prior", 0.1, "--name", "calls")
+    assert Bundle(out).calibration("calls").prior == 0.1
+    assert "cross-validated over clips" in printed
+    assert cli("calibrate", paths[0], "--prior", 0.2, dev)[0] == 0
+    assert members[0].calibration("1").prior == 0.2

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from earmark import api
-from earmark.commands import coherence
+from earmark.commands import calibration, coherence
 from earmark.commands.common import Commands, add_command
 from earmark_core.errors import EarmarkError
 
@@ -23,19 +22,7 @@ def add_commands(commands: Commands) -> None:
     coherence.add_import_options(parser)
 
     add_command(commands, "fit", fit)
-
-    parser = add_command(commands, "calibrate", calibrate, "bundle", "--channel", "--device")
-    parser.add_argument("dataset", help="labelled clips that the model was not trained on")
-    parser.add_argument("--name", help="default: the next number")
-    parser.add_argument(
-        "--prior", type=float, default=0.5, help="the expected share of spoofs; default: 0.5"
-    )
-    parser.add_argument(
-        "--max-false-alarms",
-        type=float,
-        metavar="SHARE",
-        help="set the threshold by this share of genuine clips, not at a probability of 0.5",
-    )
+    calibration.add_commands(commands)
 
 
 def import_checkpoint(
@@ -61,9 +48,3 @@ def fit(arguments: Sequence[str]) -> None:
 
     if bundle := fit_bundle(arguments):
         print(bundle.path)
-
-
-def calibrate(**options: Any) -> None:
-    """Store thresholds and a calibrator, fitted on development data."""
-    name, fitted = api.calibrate(**options)
-    print(f"calibration {name}: spoof from a score of {fitted.threshold:.4f}, prior {fitted.prior}")
