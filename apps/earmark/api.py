@@ -62,11 +62,14 @@ def splice(
     return splice_dataset(kind, open_dataset(dataset), Path(out), count, fades, seed, any_speaker)
 
 
-def import_checkpoint(architecture: str, checkpoint: PathLike, out: PathLike) -> Bundle:
-    """Turn released weights into a bundle."""
+def import_checkpoint(
+    architecture: str, checkpoint: PathLike, out: PathLike, **files: PathLike
+) -> Bundle:
+    """Turn released weights into a bundle. `files` are further parts, such as `vocabulary`."""
     from earmark_models import importers
 
-    return importers.import_checkpoint(architecture, Path(checkpoint), Path(out))
+    parts = {name: Path(file) for name, file in files.items()}
+    return importers.import_checkpoint(architecture, Path(checkpoint), Path(out), **parts)
 
 
 def fit(
@@ -102,6 +105,27 @@ def calibrate(
     through = Channel(channel) if channel else None
     return calibrate_bundle(
         open_bundle(bundle, device), open_dataset(dataset), name, prior, max_false_alarms, through
+    )
+
+
+def fuse(
+    bundles: Sequence[PathLike | Bundle],
+    dataset: PathLike | Dataset,
+    out: PathLike,
+    name: str | None = None,
+    prior: float = 0.5,
+    max_false_alarms: float | None = None,
+    channel: str | None = None,
+    device: str | None = None,
+) -> Bundle:
+    """Write one calibrated bundle that weighs the scores of several."""
+    from earmark_audio.channels import Channel
+    from earmark_evaluation.fusing import fuse_bundles
+
+    members = [open_bundle(bundle, device) for bundle in bundles]
+    through = Channel(channel) if channel else None
+    return fuse_bundles(
+        members, open_dataset(dataset), Path(out), name, prior, max_false_alarms, through
     )
 
 
@@ -226,6 +250,32 @@ def detect_each(
         from earmark_evaluation.report.detections import write_detections
 
         write_detections(Path(report), found, notices)
+
+
+def audit(
+    bundles: PathLike | Bundle | Sequence[PathLike | Bundle],
+    data: PathLike | Dataset,
+    out: PathLike,
+    config: PathLike | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Run or resume an audit, and return what its `results.json` holds.
+
+    The first bundle is the one that the others are compared with. `settings` are the fields of
+    `earmark_audit.settings.Settings`, and replace the keys of `config`.
+    """
+    dataset = open_dataset(data)
+
+    from earmark_audit.run import run_audit
+    from earmark_audit.settings import read_settings
+    from earmark_models.bundle import Bundle
+
+    chosen = read_settings(Path(config) if config else None, settings)
+    given = [bundles] if isinstance(bundles, PathLike | Bundle) else bundles
+    opened = [open_bundle(bundle, device) for bundle in given]
+    return run_audit(opened, dataset, Path(out), chosen, overwrite)
 
 
 def study(

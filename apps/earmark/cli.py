@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import NoReturn
 
 from earmark.commands import (
     alignment,
@@ -20,12 +21,18 @@ from earmark.commands import (
     trace,
 )
 from earmark_core.errors import EarmarkError
+from earmark_core.urls import redact
 
 _OWN_PARSER = {"fit": models.fit, "study": results.study}  # options come from a config's classes
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(redact(message))
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="earmark", description="Train, evaluate and stress-test audio deepfake detectors."
     )
     parser.add_argument("--version", action="version", version=version("earmark"))
@@ -50,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except (EarmarkError, OSError) as error:
-        print(f"earmark: error: {error}", file=sys.stderr)
+        print(redact(f"earmark: error: {error}"), file=sys.stderr)
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)

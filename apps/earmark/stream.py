@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from earmark.api import PathLike, open_bundle, open_dataset
 from earmark_core.errors import BadFilesError, EarmarkError
 from earmark_core.files import check_new_file
+from earmark_core.urls import local_path
 
 if TYPE_CHECKING:
     import polars as pl
@@ -146,13 +147,13 @@ def decide(
     device: str | None = None,
 ) -> Iterator[tuple[Path, Decision]]:
     """Yield the decisions on each recorded call. Unreadable files raise `BadFilesError` last."""
-    from earmark_evaluation.inputs import media_files
+    from earmark_evaluation.inputs import as_list, media_files
     from earmark_streaming.policy import load_policy
     from earmark_streaming.recordings import decide_file
 
     opened, problems = open_bundle(bundle, device), list[str]()
     policy = load_policy(opened, rule)
-    for path in media_files([Path(f) for f in ([files] if isinstance(files, PathLike) else files)]):
+    for path in media_files([local_path(file) for file in as_list(files)]):
         for decision in decide_file(opened.detector, policy, path, leg, monitor, problems.append):
             yield path, decision
     if problems and not skip_bad:

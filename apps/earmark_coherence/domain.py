@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -20,7 +19,7 @@ from earmark_core.files import digest
 from earmark_core.labels import Label, Status
 from earmark_core.progress import progress
 from earmark_core.units import Waveform
-from earmark_data.dataset import Dataset, is_dataset
+from earmark_data.dataset import Dataset, names_dataset
 from earmark_data.feature_cache import FeatureCache
 from earmark_evaluation.inputs import Inputs, Sources, as_list
 from earmark_models.provenance import DataSeen
@@ -112,7 +111,7 @@ def join(name: str, parts: Sequence[Domain]) -> Domain:
 def measure(name: str, sources: Sources, embedder: WindowEmbedder) -> Domain:
     """Datasets, files and folders as one domain."""
     given = as_list(sources)
-    packed = [source for source in given if isinstance(source, Dataset) or is_dataset(Path(source))]
+    packed = [source for source in given if names_dataset(source)]
     inputs = [Inputs(dataset) for dataset in packed]
     if len(packed) < len(given) or not given:
         inputs.append(Inputs([source for source in given if source not in packed]))

@@ -15,6 +15,8 @@ from earmark_core.tables import LINE, read_table
 Matrix = NDArray[np.float64]  # [clips, steps]
 
 _NUMBERS = ("prefix_samples", "scheduled_samples", "sample_rate", "score")
+_IS_OK = pl.col("status").str.to_lowercase() == Status.OK
+_TOO_FEW = "is no likely count of samples; write it with no thousands separator"
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,14 @@ def read_prefix_table(path: Path) -> pl.DataFrame:
     table.require("id", "label", "channel", *_NUMBERS[:-1])
     for column in _NUMBERS:
         table = table.with_numbers(column)
-    table.refuse(pl.col("sample_rate") <= 0, "id", "{} has no positive sample rate")
-    lacking = (pl.col("status").str.to_lowercase() == Status.OK) & pl.col("score").is_null()
+    # A spreadsheet's 16,000 or 16.000 would otherwise count as 16.
+    table.refuse(pl.col("sample_rate") < 1000, "id", f"the sample rate of {{}} {_TOO_FEW}")
+    for column in _NUMBERS[:2]:
+        few = pl.col(column).is_between(0, 100, "none") | (pl.col(column) % 1 != 0)
+        table.refuse(
+            few & (pl.col("status").is_null() | _IS_OK), "id", f"{column} of {{}} {_TOO_FEW}"
+        )
+    lacking = _IS_OK & pl.col("score").is_null()
     table.refuse(lacking, "id", "a prefix of {} has the status ok but no score")
     repeated = ~pl.struct("id", "scheduled_samples").is_first_distinct()
     table.refuse(repeated, "id", "this prefix of {} is repeated")

@@ -54,7 +54,7 @@ class AudioReader:
         self.channel: int | None = None  # set it to read one channel, and not their mean
         self._kind = container.format.name.partition(",")[0]
         self._bit_rate = codec.bit_rate  # the header's; decoding changes it
-        if self._kind == "flac":  # by default, a frame that fails its checksum is played
+        if self._kind == "flac" and not stored:  # or a frame that fails its checksum is played
             codec.options = {"err_detect": "crccheck+explode"}
         self.has_video = any(
             not stream.disposition & av.stream.Disposition.attached_pic
@@ -120,7 +120,8 @@ class AudioReader:
         samples = stored.mean(axis=0, dtype=np.float32) if len(stored) > 1 else stored[0]
         if stored.dtype.kind != "f":
             full_scale = 2.0 ** (8 * stored.itemsize - 1)
-            return samples.astype(np.float32) / full_scale - (stored.dtype.kind == "u")
+            scaled = np.multiply(samples, 1 / full_scale, dtype=np.float32)
+            return scaled - 1 if stored.dtype.kind == "u" else scaled
         return samples.astype(np.float32, copy=False)
 
     def _check_values(self, samples: np.ndarray) -> None:

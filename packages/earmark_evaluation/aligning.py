@@ -73,12 +73,12 @@ def align_dataset(
     whisper-tiny for English and to whisper-small for other languages.
     """
     dataset = dataset if isinstance(dataset, Dataset) else Dataset(dataset)
-    language = _language_code(language)
+    folder, language = Path(dataset.path), _language_code(language)
     if workers is not None and workers < 1:
         raise EarmarkError("--workers must be at least 1")
     workers = workers or min(joblib.cpu_count(), 1 + len(dataset) // _CLIPS_PER_WORKER)
-    chosen = _choose(dataset.path, aligner, textgrids, language, mfa_model, mfa_dictionary, workers)
-    with FileLock(dataset.path / ".alignments.lock"):
+    chosen = _choose(folder, aligner, textgrids, language, mfa_model, mfa_dictionary, workers)
+    with FileLock(folder / ".alignments.lock"):
         if alignments.has_alignments(dataset) and not overwrite:
             any_will_do = aligner == "auto" and not (textgrids or mfa_model)
             return _count(dataset, _kept(dataset, None if any_will_do else chosen.name, whisper))
@@ -86,16 +86,16 @@ def align_dataset(
             {**clip, "language": _language_of(clip) or language, "transcriber": None}
             for clip in dataset.index.iter_rows(named=True)
         ]
-        work = dataset.path / _WORK
+        work = folder / _WORK
         work.mkdir(exist_ok=True)
         if chosen.language:
             whisper = whisper or f"openai/whisper-{'tiny' if chosen.language == 'en' else 'small'}"
-            _add_transcripts(dataset.path, clips, chosen.language, whisper, device)
+            _add_transcripts(folder, clips, chosen.language, whisper, device)
         run = partial(_align, chosen)
         rows = _in_parts(work, "Aligning", chosen.name, clips, chosen.clips_per_run, run)
         counts = _count(dataset, rows)
         if counts.aligned:
-            write_rows(rows, dataset.path / SIDECAR)
+            write_rows(rows, folder / SIDECAR)
         shutil.rmtree(work)
     if not counts.aligned:
         raise EarmarkError(f"{dataset.path}: no clip could be aligned, so nothing was written")
@@ -279,7 +279,7 @@ def _readable(
 
 def _audio(folder: Path, clip: Row) -> Waveform:
     try:
-        return read_audio(read_payload(folder, clip), SAMPLE_RATE, clip["id"])[0]
+        return read_audio(read_payload(folder, clip), SAMPLE_RATE, clip["id"], stored=True)[0]
     except EarmarkError as error:
         raise UnalignableError(str(error)) from None
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import earmark
-from earmark.auditing import audit
+from earmark import audit
 from earmark_audit.findings import Claim, supported
 from earmark_metrics.score_table import read_scores
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import earmark
-from earmark.auditing import audit
+from earmark import audit
 from earmark_audio.channels import MissingCodecError
 from earmark_audio.channels.native import Library
 from earmark_audit import scoring

@@ -4,7 +4,7 @@ import soundfile
 import torch
 
 import earmark
-from earmark.auditing import audit
+from earmark import audit
 from earmark_evaluation.fusing import fuse_bundles
 from earmark_evaluation.judging import judge
 from earmark_metrics.calibration import Blend

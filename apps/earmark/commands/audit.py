@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from earmark import auditing
+from earmark import api
 from earmark.commands.common import Commands, add_command
 
 _SECTIONS = "shortcuts, benign, short-fakes, channels, time, vocoder, own"
@@ -48,7 +48,7 @@ def audit(vocoders: list[str] | None, **options: Any) -> None:
         from earmark_audit.subjects import names_of
 
         options["vocoders"] = dict(zip(names_of([*map(Path, vocoders)]), vocoders, strict=True))
-    results = auditing.audit(**{key: value for key, value in options.items() if value is not None})
+    results = api.audit(**{key: value for key, value in options.items() if value is not None})
 
     from earmark_audit.report import summary
 

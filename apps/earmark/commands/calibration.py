@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from earmark import api, fusing
+from earmark import api
 from earmark.commands.common import Commands, add_command, print_table
 from earmark_core.errors import EarmarkError
 
@@ -33,7 +33,7 @@ def calibrate(bundles: list[str], out: str | None, **options: Any) -> None:
     if out is None:
         name, fitted = api.calibrate(bundles[0], **options)
     else:
-        fused = fusing.fuse(bundles, out=out, **options)
+        fused = api.fuse(bundles, out=out, **options)
         _print_members(fused.provenance["fusion"])
         name, calibration = fused.calibration_names()[-1], fused.calibration()
         assert calibration is not None

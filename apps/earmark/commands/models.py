@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from earmark import api
 from earmark.commands import calibration, coherence
 from earmark.commands.common import Commands, add_command
 from earmark_core.errors import EarmarkError
@@ -29,8 +30,6 @@ def import_checkpoint(
     architecture: str, checkpoint: str, out: str, vocabulary: Path | None, **options: Any
 ) -> None:
     """Turn released weights into a bundle."""
-    from earmark_models import importers
-
     files = {"vocabulary": vocabulary} if vocabulary else {}
     if architecture.casefold() == "coherence":
         if files:
@@ -39,7 +38,7 @@ def import_checkpoint(
     elif options:
         raise EarmarkError(f"--{next(iter(options))} serves only `import coherence`")
     else:
-        print(importers.import_checkpoint(architecture, Path(checkpoint), Path(out), **files).path)
+        print(api.import_checkpoint(architecture, checkpoint, out, **files).path)
 
 
 def fit(arguments: Sequence[str]) -> None:
