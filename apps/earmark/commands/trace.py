@@ -1,7 +1,96 @@
-"""The trace commands."""
+"""The commands of the tracing app."""
 
-from earmark.commands.common import Commands
+import argparse
+from typing import Any
+
+from earmark import trace
+from earmark.commands.common import Commands, add_command
+from earmark_core.errors import EarmarkError
+
+_MODELS = (
+    "A MODEL is a bundle, a folder of audio named by id, a class path, griffin-lim, or YAML such "
+    "as '{class_path: team.Vocoder, init_args: {size: 2}}'. The same command resumes, and under "
+    "torchrun or srun the processes share the work."
+)
 
 
 def add_commands(commands: Commands) -> None:
-    pass
+    about = "Find the stage of a synthesiser that a detector relies on."
+    group = commands.add_parser("trace", help=about, description=about)
+    commands = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    parser = add_command(commands, "pairs", pairs, "--device")
+    _add_generation(parser)
+    parser.add_argument("--synthesiser", metavar="MODEL", help="without one, the vocoder copies")
+    parser.add_argument(
+        "--round-trip",
+        type=int,
+        metavar="HZ",
+        help="both classes pass through this rate; default: 1.5 x RATE if any needs resampling",
+    )
+    parser.add_argument(
+        "--level",
+        type=_level,
+        metavar="DB",
+        help="one gain for all genuine clips; match equals the classes' mean levels",
+    )
+    parser.add_argument("--seed", type=int, default=1234, help="of generation; default: 1234")
+
+    parser = add_command(commands, "conditions", conditions, "--device")
+    _add_generation(parser)
+    parser.add_argument("--base", metavar="MODEL", help="the synthesiser of T")
+    parser.add_argument("--tuned", metavar="MODEL", help="the synthesiser of FT")
+    parser.add_argument(
+        "--other-vocoder",
+        dest="other_vocoders",
+        action="append",
+        default=[],
+        metavar="NAME=MODEL",
+        help="one to compare; may be repeated",
+    )
+    parser.add_argument("--join", type=int, default=1, help="utterances in a segment; default: 1")
+    _add_seeds(parser)
+
+
+def _add_generation(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _MODELS
+    parser.add_argument("source", help="a dataset, whose genuine clips are used")
+    parser.add_argument("--out", required=True, metavar="DIR")
+    parser.add_argument("--vocoder", metavar="MODEL", help="also the one that a synthesiser uses")
+    _add_selection(parser)
+    parser.add_argument("--rate", type=int, default=16_000, help="of all clips; default: 16000")
+
+
+def _add_selection(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--clips", type=int, metavar="N", help="at most N, from speakers in turn")
+    parser.add_argument("--speakers", metavar="FILE", help="lists the speakers to use")
+    parser.add_argument("--speaker-count", type=int, metavar="N", help="the N with the most clips")
+
+
+def _add_seeds(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", default=argparse.SUPPRESS, help="default: 1234 42 913"
+    )
+
+
+def _level(text: str) -> float | str:
+    return text if text == "match" else float(text)
+
+
+def _named(words: list[str]) -> dict[str, str]:
+    named = {name: value for name, _, value in (word.partition("=") for word in words)}
+    if len(named) < len(words) or not all(named.values()):
+        raise EarmarkError(f"write NAME=VALUE, with each name once, not {' '.join(words)}")
+    return named
+
+
+def pairs(**options: Any) -> None:
+    """Make a dataset for adaptation: genuine clips, each with its generated counterpart."""
+    dataset = trace.pairs(**options, distributed=True)
+    print(f"{dataset.path}: {len(dataset) // 2} pairs")
+
+
+def conditions(other_vocoders: list[str], **options: Any) -> None:
+    """Make the conditions R, V, T, FT and TG, each as a dataset."""
+    found = trace.conditions(**options, other_vocoders=_named(other_vocoders), distributed=True)
+    print(f"{options['out']}: {len(found.genuine)} segments in {', '.join(found.made)}")
