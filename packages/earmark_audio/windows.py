@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from earmark_core.clip import Clip
+from earmark_core.labels import Label
 from earmark_core.spans import Span
 from earmark_core.units import Samples, Waveform, to_samples
 
@@ -49,12 +50,18 @@ def random_crop(clip: Clip, size: Samples, rng: np.random.Generator) -> Clip:
         span = info.spans[rng.integers(len(info.spans))]
         first, stop = (to_samples(time, rate) for time in span)
         earliest, latest = np.clip(sorted([first, stop - size]), 0, latest)
-    start = int(rng.integers(earliest, latest + 1))
-    begin, end = start / rate, (start + size) / rate
+    return excerpt(clip, int(rng.integers(earliest, latest + 1)), size)
+
+
+def excerpt(clip: Clip, start: Samples, size: Samples) -> Clip:
+    """Up to `size` samples. A stretch that misses all known spans is genuine."""
+    info, rate, audio = clip.info, clip.sample_rate, clip.audio[start : start + size]
+    begin, end = start / rate, (start + len(audio)) / rate
     spans = info.spans and tuple(
         Span(max(span.start, begin) - begin, min(span.end, end) - begin)
         for span in info.spans
         if span.start < end and span.end > begin
     )
     edits = tuple(e._replace(time=e.time - begin) for e in info.edits if begin <= e.time <= end)
-    return Clip(replace(info, spans=spans, edits=edits), clip.audio[start : start + size], rate)
+    label = Label.BONAFIDE if info.spans and not spans else info.label
+    return Clip(replace(info, label=label, spans=spans, edits=edits), audio, rate)

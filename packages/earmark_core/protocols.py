@@ -12,7 +12,7 @@ from earmark_core.units import Waveform
 
 @runtime_checkable
 class Transform(Protocol):
-    """Changes a clip's audio but not its length or timing, so that its spans stay true."""
+    """Changes a clip's audio, and keeps its spans true. Unit probes need its timing kept too."""
 
     def __call__(self, clip: Clip, rng: np.random.Generator) -> Clip:
         """All randomness comes from `rng`, which the caller seeds for each clip."""

@@ -18,6 +18,7 @@ from earmark_models.encoders.encoder import Encoder
 from earmark_models.heads import Head
 
 Alignments = Sequence[Units | None]
+Pooling = Literal["odds", "logits"]
 
 LONGEST_SHIFT = 0.2  # seconds
 ALIGNED = "aligned"  # a column of the score table: 0 where the grid stood in for an alignment
@@ -39,6 +40,7 @@ class Probe(Detector):
     """
 
     frame_grid: FrameGrid = FrameGrid.cells(0.02)
+    pooling: Pooling = "odds"
 
     def __init__(self, encoder: Encoder, head: Head, anchors: str | None) -> None:
         super().__init__()
@@ -63,11 +65,12 @@ class Probe(Detector):
         cells = [self.frame_grid.edges(duration) for duration in durations]
         values, edges, frame_scores, shifts = self._predict(features, counts, cells, units)
         frame_counts = counts.new_tensor([len(own) - 1 for own in cells])
-        real = frame_scores.masked_fill(
-            ~valid_mask(frame_counts, frame_scores.shape[1]), -torch.inf
-        )
+        real = valid_mask(frame_counts, frame_scores.shape[1])
         extras = {ALIGNED: torch.tensor([int(u is not None) for u in units])} if self.tier else {}
-        scores = real.logsumexp(1) - frame_counts.log()
+        if self.pooling == "logits":
+            scores = frame_scores.where(real, 0).sum(1) / frame_counts
+        else:
+            scores = frame_scores.where(real, -torch.inf).logsumexp(1) - frame_counts.log()
         return ProbeOutput(
             scores, frame_scores, frame_counts, extras, shifts, values=values, edges=edges
         )
@@ -89,6 +92,7 @@ class FrameProbe(Probe):
     Args:
         context: Joins to each frame the mean of its unit, or as a control its own copy.
         boundaries: Adds an output that training may use to mark splices.
+        pooling: `logits` scores a clip by its mean logit, which is steadier for whole fakes.
     """
 
     def __init__(
@@ -97,9 +101,10 @@ class FrameProbe(Probe):
         head: Head,
         context: Anchors | Literal["duplicate"] | None = None,
         boundaries: bool = False,
+        pooling: Pooling = "odds",
     ) -> None:
         super().__init__(encoder, head, context)
-        self.context = context
+        self.context, self.pooling = context, pooling
         head.build(encoder.width * (2 if context else 1), 1 + boundaries)
 
     def _predict(

@@ -1,4 +1,4 @@
-"""Training a head on a frozen encoder's features, for frames or for units."""
+"""Training a head on an encoder's features, for frames or for units."""
 
 from math import cos, pi
 from typing import Any, Literal
@@ -36,6 +36,7 @@ class HeadTask(DetectorTask):
     Args:
         lr: The learning rate.
         weight_decay: AdamW's weight decay.
+        encoder_lr: If above 0, the encoder is tuned too, and runs in each step.
         warm_up: If set, the rate rises over this share of the steps, then falls as a cosine.
         augmented_weight: Of the loss on `data.augmented`.
         consistency_weight: Of the divergence between raw and smoothed splices there.
@@ -51,15 +52,20 @@ class HeadTask(DetectorTask):
         warm_up: float | None = None,
         augmented_weight: float = 1.0,
         consistency_weight: float = 0.0,
+        encoder_lr: float = 0.0,
     ) -> None:
         super().__init__(detector)
+        self.encoder_lr = encoder_lr
+        if encoder_lr:
+            _thaw(detector.encoder)
         self.lr, self.weight_decay, self.warm_up = lr, weight_decay, warm_up
         self.augmented_weight, self.consistency_weight = augmented_weight, consistency_weight
         self.dev_frame_eer = EqualErrorRate()
 
     def input_spec(self) -> InputSpec:
         probe = self.detector
-        return InputSpec(probe.sample_rate, probe.min_duration, None, self._encoder, probe.tier)
+        frozen = None if self.encoder_lr else self._encoder
+        return InputSpec(probe.sample_rate, probe.min_duration, None, frozen, probe.tier)
 
     def _encoder(self) -> Encoder:
         return self.detector.encoder.to(self.trainer.strategy.root_device)
@@ -121,9 +127,10 @@ class HeadTask(DetectorTask):
         return pad([row.astype(np.float32) for row in rows])[0].to(self.device)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        adam = torch.optim.AdamW(
-            self.trainable_parameters(), self.lr, weight_decay=self.weight_decay
-        )
+        groups: list[dict[str, Any]] = [{"params": self.detector.head.parameters()}]
+        if tuned := [p for p in self.detector.encoder.parameters() if p.requires_grad]:
+            groups.append({"params": tuned, "lr": self.encoder_lr})
+        adam = torch.optim.AdamW(groups, self.lr, weight_decay=self.weight_decay)
         if self.warm_up is None:
             return adam
         steps = self.trainer.estimated_stepping_batches
@@ -138,7 +145,7 @@ class ProbeTask(HeadTask):
     """Trains a `FrameProbe`.
 
     Args:
-        encoder: Stays frozen.
+        encoder: Stays frozen, unless `encoder_lr` is set.
         head: The part that is trained.
         targets: `hard` calls a cell spoof if any of it is; `soft` takes its spoofed share.
         context: What is joined to each frame's features.
@@ -173,11 +180,36 @@ class ProbeTask(HeadTask):
         return losses, valid_mask(output.frame_counts, shares.shape[1]).float()
 
 
+class WholeFakeTask(HeadTask):
+    """Trains a `FrameProbe` whose clip score is its cells' mean logit, on whole fakes.
+
+    Args:
+        encoder: Stays frozen, unless `encoder_lr` is set.
+        head: The part that is trained.
+        frame_weight: Of asking each cell for its clip's label, beside asking their mean.
+    """
+
+    def __init__(
+        self, encoder: Encoder, head: Head, frame_weight: float = 0.5, **kwargs: Any
+    ) -> None:
+        super().__init__(FrameProbe(encoder, head, pooling="logits"), **kwargs)
+        self.frame_weight = frame_weight
+
+    def loss(self, batch: Batch, output: DetectorOutput) -> tuple[Tensor, Tensor]:
+        cells, counts = output.frame_scores, output.frame_counts
+        assert cells is not None and counts is not None
+        shares, known = self.shares(batch, output.edges)  # type: ignore[attr-defined]
+        targets = shares.where(known, batch.is_spoof[:, None])
+        by_cell = (_entropy(cells, targets) * valid_mask(counts, cells.shape[1])).sum(1) / counts
+        losses = _entropy(output.scores, batch.is_spoof) + self.frame_weight * by_cell
+        return losses.sum(), losses.new_tensor(len(batch))
+
+
 class UnitTask(HeadTask):
     """Trains a `UnitProbe`, weighing each unit by its duration.
 
     Args:
-        encoder: Stays frozen.
+        encoder: Stays frozen, unless `encoder_lr` is set.
         head: The part that is trained.
         anchors: The units. All but `grid` need `earmark align`.
         offset_weight: Of a second task: moving the edges of units near a fake's start or end to it.
@@ -209,6 +241,17 @@ class UnitTask(HeadTask):
             errors = (output.values[..., 1 + side] - wanted.where(reachable, 0)) / LONGEST_SHIFT
             losses = losses + self.offset_weight * errors.abs() * reachable
         return losses, self.padded([np.diff(edges) for edges in output.edges])
+
+
+def _thaw(encoder: Encoder) -> None:
+    """Only the weights that reach the features, since DDP would wait for the others' gradients."""
+    weights = [*encoder.requires_grad_().parameters()]
+    if not weights:
+        raise EarmarkError(f"{type(encoder).__name__} has no weights to tune; drop encoder_lr")
+    (features,) = encoder([torch.arange(encoder.sample_rate // 2).sin()])
+    gradients = torch.autograd.grad(features.sum(), weights, allow_unused=True)
+    for weight, gradient in zip(weights, gradients, strict=True):
+        weight.requires_grad_(gradient is not None)
 
 
 def _entropy(logits: Tensor, targets: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from tests.factories import WhistleDetector
 
 
 class NormedDetector(Detector):
-    window = 3200
+    window = 4800
 
     def __init__(self):
         super().__init__()

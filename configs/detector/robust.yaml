@@ -1,0 +1,43 @@
+model:
+  class_path: earmark_training.probe.WholeFakeTask
+  init_args:
+    encoder:
+      class_path: earmark_models.encoders.speech.SpeechEncoder
+      init_args:
+        name: facebook/wav2vec2-base-960h
+        layer: [0, 1, 2]
+    head:
+      class_path: earmark_models.heads.TemporalHead
+      init_args:
+        dropout: 0.1
+    lr: 2.0e-3
+    encoder_lr: 1.0e-4
+    weight_decay: 1.0e-2
+    warm_up: 0.1
+data:
+  class_path: earmark_data.drawing.BalancedDataModule
+  init_args:
+    batch_size: 8
+    transforms:
+      - class_path: earmark_audio.augmentation.RandomExcerpt
+        init_args: {shortest: 0.5, longest: 2.0, trimmed: 0.4, prefixes: 0.3}
+      - class_path: earmark_audio.channels.RandomChannel
+        init_args:
+          probability: 0.7
+          specs:
+            - speex-wb:quality=2
+            - speex-wb:quality=3
+            - speex-wb:quality=4
+            - speex-wb:quality=6
+            - speex-wb:quality=3,loss=0.1
+            - speex-wb:quality=4,loss=0.2
+            - speex-wb:quality=5,loss=0.3
+            - speex-wb:quality=7,loss=0.2
+            - opus:bitrate=8k,complexity=2
+            - opus:bitrate=12k,complexity=2,loss=0.15
+            - g711-ulaw
+            - gsm
+trainer:
+  max_epochs: 8
+  check_val_every_n_epoch: 1000
+  gradient_clip_val: 1.0
