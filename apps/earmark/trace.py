@@ -8,13 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from earmark.api import PathLike, open_dataset
+from earmark.api import PathLike, open_bundle, open_dataset
 from earmark_core.errors import EarmarkError
+from earmark_core.files import check_new_file, check_new_folder, work_folder
 
 if TYPE_CHECKING:
     from earmark_data.dataset import Dataset
+    from earmark_models.bundle import Bundle
+    from earmark_models.quality.measures import Measure
     from earmark_tracing.conditions import Conditions
     from earmark_tracing.makers import Spec
     from earmark_tracing.pairs import Level
@@ -69,7 +72,6 @@ def conditions(
     distributed: bool = False,
 ) -> Conditions:
     """A dataset in `out` for each condition that these models allow. Later calls can add more."""
-    from earmark_core.files import check_new_folder
     from earmark_data.parts import join_ranks
     from earmark_tracing.conditions import GENUINE, Generation, Systems
     from earmark_tracing.plan import plan_conditions
@@ -85,6 +87,90 @@ def conditions(
         if ranks.rank == 0:
             generation.write_requests(folder / "requests.jsonl")
         return generation.all(systems)
+
+
+def table(
+    corpora: Mapping[str, PathLike],
+    detectors: Mapping[str, PathLike | Bundle],
+    utmos: PathLike | None = None,
+    ecapa: PathLike | None = None,
+    whisper: str | None = None,
+    measures: Sequence[Measure | str] = (),
+    published_scores: bool = False,
+    report: PathLike | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """EERs, steps and quality for folders of conditions. Both mappings are by name."""
+    from earmark_evaluation.inputs import Inputs
+    from earmark_evaluation.report.page import write_page
+    from earmark_evaluation.scoring import score_inputs
+    from earmark_tracing.conditions import Conditions
+    from earmark_tracing.figures import Judge, trace
+    from earmark_tracing.quality import Quality
+    from earmark_tracing.report import TITLE, sections
+
+    def judge(name: str, bundle: Bundle) -> Judge:
+        return Judge(name, lambda data: score_inputs(bundle, Inputs(data)), published_scores)
+
+    if report:
+        check_new_file(Path(report), overwrite)
+    opened = {name: Conditions.open(Path(folder)) for name, folder in corpora.items()}
+    judges = [judge(name, open_bundle(own, device)) for name, own in detectors.items()]
+    quality, results = Quality(_measures(utmos, ecapa, whisper, measures, device)), {}
+    if quality.measures:
+        results["measures"] = quality.methods()
+        results["quality"] = {name: quality.of_conditions(own) for name, own in opened.items()}
+    found = {**trace(judges, opened), **results}
+    found["notices"] = list(dict.fromkeys(notice for own in judges for notice in own.notices))
+    if report:
+        write_page(Path(report), TITLE, sections(found), found["notices"])
+    return found
+
+
+def choose(
+    tuning: PathLike,
+    dev: PathLike | Dataset,
+    out: PathLike,
+    base: PathLike | Bundle,
+    vocoder: Spec,
+    utmos: PathLike | None = None,
+    ecapa: PathLike | None = None,
+    whisper: str | None = None,
+    measures: Sequence[Measure | str] = (),
+    clips: int | None = None,
+    speakers: PathLike | None = None,
+    speaker_count: int | None = None,
+    seeds: Sequence[int] = _SEEDS,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """The choice among a run's checkpoints. `step` and `bundle` are None if none qualifies."""
+    from earmark_studies.workspace import Workspace
+    from earmark_tracing import choosing
+    from earmark_tracing.makers import open_vocoder
+    from earmark_tracing.plan import plan_conditions
+
+    plan = plan_conditions(open_dataset(dev), _selection(clips, speakers, speaker_count))
+    models = open_bundle(base), open_vocoder(vocoder, device)
+    used, folder = _measures(utmos, ecapa, whisper, measures, device), Path(out)
+    with work_folder(folder, ".earmark-choice"):
+        return choosing.choose(Path(tuning), *models, plan, used, seeds, Workspace(folder), device)
+
+
+def _measures(
+    utmos: PathLike | None,
+    ecapa: PathLike | None,
+    whisper: str | None,
+    others: Sequence[Measure | str],
+    device: str | None,
+) -> list[Measure]:
+    from earmark_models.quality.measures import Measure
+    from earmark_tracing.makers import build
+    from earmark_tracing.quality import gather_measures
+
+    own = [build(m, Measure, what="measure") if isinstance(m, str) else m for m in others]
+    first, second = (None if path is None else Path(path) for path in (utmos, ecapa))
+    return gather_measures(first, second, whisper, own, device)
 
 
 def _selection(clips: int | None, speakers: PathLike | None, count: int | None) -> Selection:

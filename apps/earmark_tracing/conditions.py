@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from earmark_core.units import Waveform
 from earmark_data.dataset import Dataset, splits_in
 from earmark_data.parts import ALONE, Ranks
 from earmark_studies.recipes import check_seeds
+from earmark_studies.workspace import Workspace, file_name
 from earmark_tracing.makers import (
     PAPER_RATE,
     Maker,
@@ -69,6 +70,15 @@ class Conditions:
                 if not dataset.index["group"].equals(genuine.index["group"]):
                     raise EarmarkError(f"{path} does not hold the segments of {genuine.path}")
         return cls(genuine, Dataset(found[PROMPTS]) if PROMPTS in found else None, made)
+
+    def ordered(self) -> dict[str, Runs]:
+        def place(name: str) -> int:
+            return ORDER.index(re.split(r"\W", name)[0])
+
+        return {name: self.made[name] for name in sorted(self.made, key=place)}
+
+    def renamed(self, old: str, new: str) -> "Conditions":
+        return replace(self, made={new if k == old else k: own for k, own in self.made.items()})
 
 
 @dataclass(frozen=True)
@@ -199,7 +209,11 @@ class Generation:
 
     def _as_prompt(self, segment: Segment) -> Segment:
         text = self.plan.source.index["text"][segment.prompt or 0]
-        return Segment(segment.id, segment.speaker, text, segment.utterances, segment.prompt)
+        return replace(segment, text=text)
+
+
+def in_workspace(workspace: Workspace, folder: str) -> Place:
+    return lambda name, key: workspace.place(f"data/{file_name(folder)}/{name}", {"key": key})
 
 
 def _utterances(dataset: Dataset, position: int) -> list[Waveform]:

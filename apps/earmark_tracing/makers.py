@@ -118,7 +118,7 @@ class Model(Maker):
     def __init__(
         self, given: Bundle | Component, device: str | None, vocoder: Maker | None = None
     ) -> None:
-        self._given, self._device, self._vocoder = given, device, vocoder
+        self.given, self._device, self._vocoder = given, device, vocoder
         if isinstance(given, Bundle):
             self.name = given.manifest["model"]["class_path"].rpartition(".")[2]
             self._identity = digest(given.manifest)
@@ -134,7 +134,7 @@ class Model(Maker):
 
     @cached_property
     def model(self) -> Vocoder | Synthesiser:
-        model = self._given
+        model = self.given
         if isinstance(model, Bundle):
             model = Bundle(model.path, self._device).model(Component)
         assert isinstance(model, Vocoder | Synthesiser)
@@ -186,7 +186,8 @@ def open_maker(spec: Spec, device: str | None = None, vocoder: Maker | None = No
         return Model(spec, device, vocoder)
     text = json.dumps(spec, default=str) if isinstance(spec, Mapping) else str(spec)
     if "{" in text or not (path := Path(text)).is_dir():
-        return Model(_build(text), device, vocoder)
+        what = "bundle, folder of audio, or class of a vocoder or synthesiser"
+        return Model(build(text, Vocoder, Synthesiser, what=what), device, vocoder)
     if any((path / name).exists() for name in ("bundle.json", "run.json")):
         return Model(Bundle(path), device, vocoder)
     return Folder(path)
@@ -206,17 +207,16 @@ def open_synthesiser(spec: Spec, device: str | None, vocoder: Maker | None) -> M
     return maker
 
 
-def _build(text: str) -> Component:
+def build(text: str, *kinds: Any, what: str) -> Any:
+    """An instance from a class path, or from YAML with `class_path` and `init_args`."""
     for short, class_path in _SHORT_NAMES.items():
         text = re.sub(rf'^{short}$|(?<=class_path: ){short}|(?<=path": "){short}', class_path, text)
     parser = ArgumentParser(exit_on_error=False)
-    parser.add_subclass_arguments((Vocoder, Synthesiser), "model")
+    parser.add_subclass_arguments(kinds, "model")
     try:
         config = parser.parse_args([f"--model={text}"])
     except ArgumentError as error:
-        raise EarmarkError(
-            f"{text} is no bundle, folder of audio, or class of a vocoder or synthesiser: {error}"
-        ) from None
+        raise EarmarkError(f"{text} is no {what}: {error}") from None
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)  # every rank must build the same model
         return parser.instantiate(config).model

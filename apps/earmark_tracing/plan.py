@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, zip_longest
@@ -17,6 +17,7 @@ from earmark_core.files import digest
 from earmark_core.labels import Label
 from earmark_data.dataset import Dataset
 from earmark_data.index import DURATION
+from earmark_models.provenance import DataSeen
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +75,24 @@ class Plan:
         used = [n for own in self.segments for n in (*own.utterances, own.prompt) if n is not None]
         rows = self.source.index[used].select("id", "digest", "sample_rate", "speaker", "text")
         return digest([own.id for own in self.segments], rows.rows())
+
+    def seen(self, name: str) -> DataSeen:
+        speakers, clips = (self.utterances[key].drop_nulls() for key in ("speaker", "digest"))
+        return DataSeen(name, "used", speakers.unique().to_list(), None, clips.to_list())
+
+
+def check_apart(plan: Plan, name: str, used: Sequence[DataSeen]) -> list[str]:
+    """Refuse clips that also tune, choose or adapt, and return notices of shared speakers."""
+    own, notices = plan.seen(name), []
+    for other in used:
+        if clips := set(own.clips) & set(other.clips):
+            raise EarmarkError(f"{len(clips)} clip(s) of {name} are also in {other.name}")
+        if speakers := sorted(set(own.speakers) & set(other.speakers)):
+            notices.append(
+                f"Figures on {name} may be optimistic: {other.name} also has the speaker(s) "
+                f"{some(speakers)}."
+            )
+    return notices
 
 
 def plan_pairs(source: Dataset, selection: Selection, needs: Mapping[str, pl.Expr]) -> Plan:

@@ -1,10 +1,12 @@
 """The commands of the tracing app."""
 
 import argparse
+from json import dumps
+from pathlib import Path
 from typing import Any
 
 from earmark import trace
-from earmark.commands.common import Commands, add_command
+from earmark.commands.common import Commands, add_command, print_table
 from earmark_core.errors import EarmarkError
 
 _MODELS = (
@@ -45,11 +47,50 @@ def add_commands(commands: Commands) -> None:
         dest="other_vocoders",
         action="append",
         default=[],
-        metavar="NAME=MODEL",
+        metavar="[NAME=]MODEL",
         help="one to compare; may be repeated",
     )
     parser.add_argument("--join", type=int, default=1, help="utterances in a segment; default: 1")
     _add_seeds(parser)
+
+    parser = add_command(commands, "table", table, "--json", "--report", "--overwrite", "--device")
+    parser.add_argument("corpora", nargs="+", metavar="[NAME=]DIR", help="from trace conditions")
+    parser.add_argument(
+        "--detector",
+        dest="detectors",
+        action="append",
+        required=True,
+        metavar="[NAME=]BUNDLE",
+        help="may be repeated",
+    )
+    parser.add_argument(
+        "--published-scores", action="store_true", help="rank by published_score, if there is one"
+    )
+    _add_measures(parser)
+
+    parser = add_command(commands, "choose", choose, "--json", "--device")
+    parser.add_argument("tuning", metavar="RUN", help="the folder of a tts/adversarial run")
+    parser.add_argument("dev", help="a dataset that neither tuning nor the report uses")
+    parser.add_argument("--base", required=True, metavar="BUNDLE", help="the model before tuning")
+    parser.add_argument("--vocoder", required=True, metavar="MODEL", help="a bundle or a class")
+    parser.add_argument("--out", required=True, metavar="DIR", help="keeps the audio and figures")
+    _add_measures(parser)
+    _add_selection(parser)
+    _add_seeds(parser)
+
+
+def _add_measures(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--utmos", metavar="BUNDLE", help="measures naturalness")
+    parser.add_argument("--ecapa", metavar="BUNDLE", help="measures similarity to the prompt")
+    parser.add_argument("--whisper", metavar="ID", help="measures WER: openai/whisper-large-v3")
+    parser.add_argument(
+        "--measure",
+        dest="measures",
+        action="append",
+        default=[],
+        metavar="CLASS",
+        help="one of your own; may be repeated",
+    )
 
 
 def _add_generation(parser: argparse.ArgumentParser) -> None:
@@ -78,9 +119,14 @@ def _level(text: str) -> float | str:
 
 
 def _named(words: list[str]) -> dict[str, str]:
-    named = {name: value for name, _, value in (word.partition("=") for word in words)}
-    if len(named) < len(words) or not all(named.values()):
-        raise EarmarkError(f"write NAME=VALUE, with each name once, not {' '.join(words)}")
+    named = {}
+    for word in words:
+        name, _, value = word.partition("=")
+        if not value or Path(word).exists():
+            name, value = Path(word).resolve().name, word
+        if name in named:
+            raise EarmarkError(f"two are called {name}; name them, as in NAME={value}")
+        named[name] = value
     return named
 
 
@@ -94,3 +140,34 @@ def conditions(other_vocoders: list[str], **options: Any) -> None:
     """Make the conditions R, V, T, FT and TG, each as a dataset."""
     found = trace.conditions(**options, other_vocoders=_named(other_vocoders), distributed=True)
     print(f"{options['out']}: {len(found.genuine)} segments in {', '.join(found.made)}")
+
+
+def table(corpora: list[str], detectors: list[str], json: bool, **options: Any) -> None:
+    """Report each detector's EER in each condition, and the steps between them."""
+    from earmark_evaluation.report.blocks import Table
+    from earmark_tracing.report import sections
+
+    results = trace.table(_named(corpora), _named(detectors), **options)
+    if json:
+        print(dumps(results))
+        return
+    for block in (block for section in sections(results) for block in section.blocks):
+        if isinstance(block, Table):
+            print_table(block)
+        elif isinstance(block, str):
+            print(block, end="\n\n")
+    print(*results["notices"], sep="\n")
+
+
+def choose(json: bool, **options: Any) -> None:
+    """Find the last checkpoint whose speech is no worse than the base model's."""
+    from earmark_tracing import choosing, report
+
+    found = trace.choose(**options)
+    if json:
+        print(dumps(found))
+    else:
+        print_table(report.choice(found))
+        print(*found["notices"], found["bundle"] or "", sep="\n")
+    if found["step"] is None:
+        raise EarmarkError(choosing.NONE_QUALIFIES)
