@@ -86,12 +86,24 @@ def pad(sequences: Sequence[NDArray[np.float32]]) -> tuple[Tensor, Tensor]:
     return padded, torch.tensor([len(item) for item in sequences])
 
 
+def check_shares(count: int, things: str, devices: int, parts: int = 1) -> None:
+    """Refuse a batch that would leave a device, or a part of its share, with nothing."""
+    if count < devices * parts:
+        split = f" in {parts} parts each (--trainer.accumulate_grad_batches)" * (parts > 1)
+        fewer = "fewer devices or parts" if parts > 1 else f"--trainer.devices {count} or fewer"
+        raise EarmarkError(
+            f"a batch of {count} {things} cannot be shared among {devices} devices{split}; use "
+            f"{fewer}, or a larger --data.batch_size, which changes the recipe"
+        )
+
+
 class LengthBatches(Sampler[list[Request]]):
     """This rank's share of each global batch. Every clip comes once an epoch, on one rank.
 
     Groups stay whole. All ranks take the same number of steps, in every epoch. With no `seed`
     the order is by length alone. Each batch also takes the next one of `augmented`, if that is
-    set, which goes through its own epochs at its own pace.
+    set, which goes through its own epochs at its own pace. For gradient accumulation, each share
+    comes in `parts`.
     """
 
     def __init__(
@@ -102,17 +114,19 @@ class LengthBatches(Sampler[list[Request]]):
         seed: int | None = None,
         rank: int = 0,
         world_size: int = 1,
+        parts: int = 1,
     ) -> None:
         self.groups, self.seed, self.rank, self.world_size = groups, seed, rank, world_size
+        self.parts = parts
         self.augmented: LengthBatches | None = None
         self.resume(0, 0)
         self._durations = np.array([durations[list(group)].max() for group in groups])
         per_batch = max(1, round(batch_size * len(groups) / sum(map(len, groups))))
-        if min(per_batch, len(groups)) < world_size:
-            raise EarmarkError(f"{world_size} devices need at least that many clips in a batch")
+        things = "clips" if all(len(group) == 1 for group in groups) else "groups of clips"
+        check_shares(min(per_batch, len(groups)), things, world_size, parts)
         self._pool = per_batch * _BATCHES_PER_POOL
         # A remainder too small to share out, or a lone clip, joins the batch before it.
-        last_start = len(groups) - (max(world_size, 2) if per_batch > 1 else 1)
+        last_start = len(groups) - (max(world_size * parts, 2) if per_batch > 1 else 1)
         self._starts = np.arange(per_batch, last_start + 1, per_batch)
 
     @property
@@ -128,7 +142,7 @@ class LengthBatches(Sampler[list[Request]]):
         self.epoch, self._done = epoch, {epoch: done}
 
     def __len__(self) -> int:
-        return len(self._starts) + 1
+        return (len(self._starts) + 1) * self.parts
 
     def __iter__(self) -> Iterator[list[Request]]:
         done = self._done.get(self.epoch, 0)
@@ -152,5 +166,6 @@ class LengthBatches(Sampler[list[Request]]):
             order = order[np.lexsort((self._durations[order], np.arange(len(order)) // self._pool))]
             batches = np.split(order, self._starts)
             batches = [batches[number] for number in rng.permutation(len(batches))]
-        shares = (batch[self.rank :: self.world_size] for batch in batches)
+        own = (batch[self.rank :: self.world_size] for batch in batches)
+        shares = (share[part :: self.parts] for share in own for part in range(self.parts))
         return [[position for group in mine for position in self.groups[group]] for mine in shares]

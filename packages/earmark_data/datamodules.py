@@ -44,18 +44,18 @@ class ClipDataModule(LightningDataModule):
     """Streams a training and a development dataset in batches of similar length.
 
     Args:
-        train: The dataset to learn from.
+        train: The dataset to learn from, as a folder or a URL.
         dev: The dataset that chooses the checkpoint and the thresholds.
         augmented: A second dataset to learn from, of which each step takes a batch too.
-        batch_size: Clips in each step, over all devices together.
+        batch_size: Clips in each step, over all devices and accumulated parts together.
         num_workers: Loader processes for each device.
     """
 
     def __init__(
         self,
-        train: Path,
-        dev: Path,
-        augmented: Path | None = None,
+        train: str | Path,
+        dev: str | Path,
+        augmented: str | Path | None = None,
         batch_size: int = 32,
         num_workers: int = 0,
     ) -> None:
@@ -71,7 +71,8 @@ class ClipDataModule(LightningDataModule):
             shared = self.dev.index["digest"].is_in(dataset.index["digest"].implode()).sum()
             if 2 * shared > len(self.dev):
                 raise EarmarkError(
-                    f"{shared} of the {len(self.dev)} clips of {dev} are also in {dataset.path}"
+                    f"{shared} of the {len(self.dev)} clips of {self.dev.path} are also in "
+                    f"{dataset.path}"
                 )
             if shared:
                 log.warning("%d development clips are also in %s", shared, dataset.path)
@@ -105,17 +106,25 @@ class ClipDataModule(LightningDataModule):
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
-            self._loaders = [self._loader(self.learnt, self.seed), self._loader([self.dev], None)]
+            # Any of these may be refused, so all come before the features are extracted.
+            batches, *others = (self._batches(dataset, self.seed) for dataset in self.learnt)
+            batches.augmented, on_dev = others[0] if others else None, self._batches(self.dev, None)
+            self._loaders = [self._loader(self.learnt, batches), self._loader([self.dev], on_dev)]
 
     def state_dict(self) -> dict[str, Any]:
         """The place in the training data that the next step would read."""
         assert self.trainer is not None
         steps = self.trainer.fit_loop.epoch_loop.batch_progress.state_dict()["total"]["processed"]
-        return {"place": divmod(steps, int(self.trainer.num_training_batches))}
+        place = divmod(steps, int(self.trainer.num_training_batches))
+        return {"place": place, "batches": len(self._loaders[0])}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         sampler = self._loaders[0].batch_sampler
         assert isinstance(sampler, LengthBatches)
+        if state.get("batches", len(sampler) // sampler.parts) != len(sampler):
+            raise EarmarkError(
+                "this run began with other batches in an epoch; resume it on as many devices"
+            )
         sampler.resume(*state["place"])
 
     def train_dataloader(self) -> DataLoader[Example]:
@@ -124,9 +133,7 @@ class ClipDataModule(LightningDataModule):
     def val_dataloader(self) -> DataLoader[Example]:
         return self._loaders[1]
 
-    def _loader(self, datasets: Sequence[Dataset], seed: int | None) -> DataLoader[Example]:
-        batches, *others = (self._batches(dataset, seed) for dataset in datasets)
-        batches.augmented = others[0] if others else None
+    def _loader(self, datasets: Sequence[Dataset], batches: LengthBatches) -> DataLoader[Example]:
         return DataLoader(
             self.examples(datasets),
             batch_sampler=batches,
@@ -140,7 +147,12 @@ class ClipDataModule(LightningDataModule):
         # Inputs cut to a fixed window need no sorting, which would only sort the classes apart.
         durations = np.zeros(len(dataset)) if self.spec.window else dataset.durations
         place = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
-        return LengthBatches(self.groups(dataset), durations, self.batch_size, seed, *place)
+        parts = self.trainer.accumulate_grad_batches if self.trainer and seed is not None else 1
+        groups = self.groups(dataset)
+        try:
+            return LengthBatches(groups, durations, self.batch_size, seed, *place, parts)
+        except EarmarkError as error:
+            raise EarmarkError(f"{dataset.path}: {error}") from None
 
     def groups(self, dataset: Dataset) -> list[list[int]]:
         """The positions of the clips to use; those in one list share a batch."""

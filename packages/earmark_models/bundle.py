@@ -1,7 +1,9 @@
 """A trained model as a folder: its description, weights, calibrations and provenance."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -29,10 +31,11 @@ from earmark_models.weights import load_strictly, read_weights, uninitialised, w
 Model = TypeVar("Model", bound=Component)
 
 FORMAT_VERSION = 1
-_MANIFEST = "bundle.json"
+MANIFEST = "bundle.json"
 _WEIGHTS = "weights.safetensors"
 _PROVENANCE = "provenance.json"
 _CALIBRATION = "calibration"
+_LOADING = threading.RLock()  # the hub's offline switch is the whole process's
 
 
 class Bundle:
@@ -40,11 +43,11 @@ class Bundle:
 
     def __init__(self, path: Path | str, device: str | None = None) -> None:
         self.path, self._device = Path(path), device
-        if not (self.path / _MANIFEST).is_file():
-            inside = (self.path / "model" / _MANIFEST).is_file()
+        if not (self.path / MANIFEST).is_file():
+            inside = (self.path / "model" / MANIFEST).is_file()
             advice = f"use {self.path / 'model'}" if inside else "`fit` and `import` make one"
             raise EarmarkError(f"{path} is not a bundle; {advice}")
-        self.manifest = read_json(self.path / _MANIFEST)
+        self.manifest = read_json(self.path / MANIFEST)
         check_format(self.path, "bundle", self.manifest.get("format"), FORMAT_VERSION)
 
     @classmethod
@@ -62,14 +65,14 @@ class Bundle:
             write_weights(model.state_dict(), folder / _WEIGHTS)
             manifest = {
                 "format": FORMAT_VERSION,
-                "kind": _kind(type(model)),
+                "kind": model.kind,
                 "model": describe(model),
                 "weights": file_digest(folder / _WEIGHTS),
             }
             history = {**(provenance or {}), "versions": versions(), "data": [*map(asdict, seen)]}
-            write_text(folder / _MANIFEST, to_json(manifest))
+            write_text(folder / MANIFEST, to_json(manifest))
             write_text(folder / _PROVENANCE, to_json(history))
-            shutil.copymode(folder / _MANIFEST, folder / _WEIGHTS)  # safetensors ignores the umask
+            shutil.copymode(folder / MANIFEST, folder / _WEIGHTS)  # safetensors ignores the umask
         return cls(path)
 
     @cached_property
@@ -86,20 +89,18 @@ class Bundle:
 
     def model(self, expected: type[Model]) -> Model:
         """A fresh copy of the model, in eval mode. It must be an instance of `expected`."""
-        if expected is not Component and self.kind != _kind(expected):
-            raise EarmarkError(f"{self.path} holds no {_kind(expected)}: its kind is {self.kind}")
+        if expected is not Component and self.kind != expected.kind:
+            raise EarmarkError(f"{self.path} holds no {expected.kind}: its kind is {self.kind}")
         weights = self.path / _WEIGHTS
         state = read_weights(weights)
         try:
-            with uninitialised():
+            with uninitialised(), _no_hub(self.path):
                 model = rebuild(self.manifest["model"], self.path)
         except (TypeError, KeyError) as error:
-            raise EarmarkError(f"{self.path / _MANIFEST} describes no model: {error}") from None
+            raise EarmarkError(f"{self.path / MANIFEST} describes no model: {error}") from None
         if not isinstance(model, expected):
             found = type(model).__name__
-            raise EarmarkError(
-                f"{self.path / _MANIFEST} describes {found}, not {expected.__name__}"
-            )
+            raise EarmarkError(f"{self.path / MANIFEST} describes {found}, not {expected.__name__}")
         load_strictly(model, state, weights)
         if file_digest(weights) != self.manifest.get("weights"):
             raise EarmarkError(f"{weights} is not the file that this bundle was saved with")
@@ -142,8 +143,24 @@ class Bundle:
         return [DataSeen(**data) for data in used]
 
 
-def _kind(model_class: type[Component]) -> str:
-    return "embedder" if issubclass(model_class, Encoder) else model_class.kind
+@contextmanager
+def _no_hub(bundle: Path) -> Iterator[None]:
+    """Whatever class and arguments a manifest names, the hub's client makes no request."""
+    from huggingface_hub import constants
+
+    with _LOADING:
+        before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+        try:
+            yield
+        except (OSError, EarmarkError) as error:
+            if not any(isinstance(own, OSError) for own in (error, error.__context__)):
+                raise
+            raise EarmarkError(
+                f"{bundle / MANIFEST} describes a model that needs files from elsewhere, and "
+                f"loading a bundle never downloads: {error}"
+            ) from None
+        finally:
+            constants.HF_HUB_OFFLINE = before
 
 
 def choose_device(name: str | None) -> torch.device:

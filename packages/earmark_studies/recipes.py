@@ -57,9 +57,9 @@ class RecipeStudy(Study):
     def __init__(
         self,
         arms: dict[str, Recipe],
-        train: Path,
-        dev: Path,
-        tests: dict[str, Path],
+        train: str | Path,
+        dev: str | Path,
+        tests: dict[str, str | Path],
         seeds: tuple[int, ...] = (1, 2, 3),
         options: dict[str, Any] | None = None,
     ) -> None:

@@ -2,24 +2,32 @@
 
 import json
 import pkgutil
-from collections.abc import Sequence
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
+from jsonargparse.typing import PositiveInt
 
 from earmark_core.errors import EarmarkError
-from earmark_core.files import check_new_folder, to_json, write_text
+from earmark_core.files import atomic, to_json, work_folder, write_text
 from earmark_core.shipped import find_config, shipped_names
+from earmark_core.urls import local_path, redact
+from earmark_data.parts import ALONE, Ranks, launched
 from earmark_evaluation.report.page import write_page
 from earmark_models.provenance import versions
+from earmark_models.records import read_json
 from earmark_studies.latex import to_latex
-from earmark_studies.study import Study
-from earmark_studies.workspace import Workspace
+from earmark_studies.study import Findings, Study
+from earmark_studies.workspace import Workspace, file_name, serve
+from earmark_training.tracking import Tracking
 
 _MARKER = ".earmark-study"
-_OWN_OPTIONS = ("config", "study", "out", "overwrite")
+_HOW_IT_RUNS = ("out", "overwrite", "devices", *asdict(Tracking()))
 
 
 def parse_study(arguments: Sequence[str]) -> tuple[type[Study], ArgumentParser, Namespace]:
@@ -43,41 +51,92 @@ def parse_study(arguments: Sequence[str]) -> tuple[type[Study], ArgumentParser, 
         default=False,
         help="replace a report that other settings made",
     )
+    parser.add_argument(
+        "--devices", type=PositiveInt | None, help="for each run; default: 1, or the launcher's"
+    )
+    Tracking.add_options(parser)
     parser.add_class_arguments(kind)
     try:
         return kind, parser, parser.parse_args([f"--config={path}", *arguments[1:]])
     except ArgumentError as error:
-        raise EarmarkError(f"{arguments[0]}: {error}") from None
+        raise EarmarkError(redact(f"{arguments[0]}: {error}")) from None
 
 
 def run_study(arguments: Sequence[str]) -> tuple[Path, dict[str, Any]]:
-    """The report's path, and the results."""
+    """The report's path, and the results. Of several processes, rank 0 runs the study."""
     kind, parser, config = parse_study(arguments)
-    dumped = json.loads(parser.dump(config, format="json"))
-    settings = {key: value for key, value in dumped.items() if key not in ("out", "overwrite")}
-    built = parser.instantiate(config)
-    study = kind(**{key: value for key, value in vars(built).items() if key not in _OWN_OPTIONS})
-    out: Path = config.out
-    if not (out / _MARKER).exists():
-        check_new_folder(out)
-        out.mkdir(exist_ok=True)
-        (out / _MARKER).touch()
-    earlier = json.loads(p.read_bytes()) if (p := out / "results.json").exists() else None
-    if earlier and not config.overwrite:
-        before = earlier["config"]
-        if changed := [key for key in before if before[key] != settings.get(key)]:
-            raise EarmarkError(
-                f"{out} holds results for another {', '.join(changed)}; choose another --out, or "
-                "pass --overwrite to replace its report and reuse its steps"
-            )
-    workspace = Workspace(out)
-    findings = study.run(workspace)
-    record = {"config": settings, "versions": versions(), "steps": workspace.records}
-    text = to_json({**findings.results, "notices": list(findings.notices), **record})
-    write_page(out / "report.html", findings.title, findings.sections, findings.notices)
-    write_text(out / "tables.tex", to_latex(findings.sections))
-    write_text(out / "results.json", text)
-    return out / "report.html", json.loads(text)
+    dumped = redact(json.loads(parser.dump(config, format="json")))
+    settings = {key: value for key, value in dumped.items() if key not in _HOW_IT_RUNS}
+    built = vars(parser.instantiate(config))
+    study = kind(**{k: v for k, v in built.items() if k not in ("config", "study", *_HOW_IT_RUNS)})
+    out, results = local_path(config.out), {}
+    with _processes(config.devices) as (ranks, layout):
+        if ranks.rank:
+            serve(ranks)
+        else:
+            results = _conduct(study, config, settings, ranks, layout)
+            ranks.gather(None)
+        return out / "report.html", ranks.gather(results)[0]
+
+
+@contextmanager
+def _processes(devices: int | None) -> Iterator[tuple[Ranks, dict[str, Any]]]:
+    """The study's processes, and the options that put a run on them."""
+    if (devices or 1) == launched().count == 1:
+        yield ALONE, {}
+        return
+    from earmark_training.ranks import build_trainer, meet
+
+    trainer = build_trainer(devices=devices or "auto", logger=False)
+    with meet(trainer) as ranks:
+        yield ranks, {"trainer.devices": trainer.num_devices}
+
+
+def _conduct(
+    study: Study, config: Namespace, settings: dict[str, Any], ranks: Ranks, layout: dict[str, Any]
+) -> dict[str, Any]:
+    out, tracking = config.out, Tracking.of(config)
+    with work_folder(out, _MARKER):
+        if not config.overwrite:
+            _check_same(out, settings)
+        if not (id := (out / _MARKER).read_text()):
+            write_text(out / _MARKER, id := uuid.uuid4().hex[:12])
+        group = tracking.wandb_group or f"{file_name(out.resolve().name)}-{id}"
+        tracking = replace(tracking, wandb_group=group)
+        with tracking.run(out, id, "study", settings) as tracked:
+            logged = asdict(tracking) if tracked else {}
+            workspace = Workspace(out, ranks, layout | logged)
+            findings = study.run(workspace)
+            record = {"config": settings, "versions": versions(), "steps": workspace.records}
+            text = to_json({**findings.results, "notices": list(findings.notices), **record})
+            _write(out, findings, text)
+            if tracked:
+                from earmark_evaluation.report.tracked import log_sections
+
+                log_sections(tracked, findings.sections, tracking.wandb_audio)
+                tracked.summary["notices"] = list(findings.notices)
+    return dict(json.loads(text))
+
+
+def _check_same(out: Path, settings: dict[str, Any]) -> None:
+    before = read_json(path)["config"] if (path := out / "results.json").exists() else {}
+    if changed := [key for key in before if before[key] != settings.get(key)]:
+        raise EarmarkError(
+            f"{out} holds results for another {', '.join(changed)}; choose another --out, or "
+            "pass --overwrite to replace its report and reuse its steps"
+        )
+
+
+def _write(out: Path, findings: Findings, results: str) -> None:
+    """If the disk cannot hold all three files, none appears."""
+    with (
+        atomic(out / "results.json") as record,
+        atomic(out / "tables.tex") as tables,
+        atomic(out / "report.html") as page,
+    ):
+        write_page(page, findings.title, findings.sections, findings.notices)
+        write_text(tables, to_latex(findings.sections))
+        write_text(record, results)
 
 
 def _study_class(path: Path) -> type[Study]:

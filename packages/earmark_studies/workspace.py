@@ -8,21 +8,25 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
+import yaml
 
 from earmark_audio.channels import Channel
-from earmark_core.files import digest, file_digest
+from earmark_core.files import atomic, digest, file_digest
 from earmark_core.options import as_arguments
 from earmark_core.shipped import find_config
 from earmark_core.tables import read_parquet
+from earmark_core.urls import redact
 from earmark_data.alignments import SIDECAR
 from earmark_data.dataset import Dataset
 from earmark_data.feature_cache import FeatureCache
+from earmark_data.parts import ALONE, Ranks
 from earmark_data.starter_set import prepare_starter
 from earmark_evaluation.inputs import Inputs
 from earmark_evaluation.scoring import score_inputs
 from earmark_metrics.score_table import write_scores
 from earmark_models.bundle import Bundle
 from earmark_models.probe import Probe
+from earmark_training.run_folder import bundles_named
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +36,11 @@ class Workspace:
     result and never overwrites one. `records` holds the hashes of every step of this run.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path, ranks: Ranks = ALONE, fit_options: Mapping[str, Any] | None = None
+    ) -> None:
+        """`fit_options` say where runs train and log. The other `ranks` wait in `serve`."""
+        self.folder, self._ranks, self._fit_options = folder, ranks, fit_options or {}
         self.records: dict[str, dict[str, Any]] = {}
 
     def place(self, name: str, inputs: Mapping[str, Any]) -> Path:
@@ -49,9 +56,9 @@ class Workspace:
         path = self.place(name, inputs)
         if not path.exists():
             log.info("making %s", path)
-            with TemporaryDirectory(".partial", ".", path.parent) as scratch:
-                make(Path(scratch, path.name))
-                Path(scratch, path.name).replace(path)
+            with atomic(path) as whole, TemporaryDirectory(".partial", ".", path.parent) as scratch:
+                make(Path(scratch, path.name))  # some writers go by the suffix
+                Path(scratch, path.name).replace(whole)
         if path.is_file():
             self.records[path.relative_to(self.folder).as_posix()]["sha256"] = file_digest(path)
         return path
@@ -74,19 +81,27 @@ class Workspace:
         options: Mapping[str, Any],
         aligned: bool = False,
     ) -> Bundle:
-        """Train and calibrate in one process. A run that was stopped resumes.
+        """Train and calibrate on the study's devices. A run that was stopped resumes.
 
         Set `aligned` if the model reads alignments, so that new ones make a new run.
         """
-        inputs = {"recipe": file_digest(find_config(recipe, "recipe")), **options}
+        if isinstance(augmented := options.get("data.augmented"), str | Path):
+            options = {**options, "data.augmented": Dataset(augmented)}
+        config = find_config(recipe, "recipe")
+        inputs: dict[str, Any] = {"recipe": file_digest(config), **options}
+        if bundles := bundles_named({"recipe": yaml.safe_load(config.read_bytes()), **options}):
+            inputs["bundles"] = bundles
         inputs |= _alignments(aligned, train, dev, *options.values())
         out = self.place(f"runs/{name}", {**inputs, "train": train, "dev": dev})
-        if not ((out / "model").exists() and Bundle(out / "model").calibration_names()):
+        found = Bundle(out / "model") if (out / "model").exists() else None
+        if not found or (found.kind == "detector" and not found.calibration_names()):
             from earmark_evaluation.fitting import fit_bundle
 
             log.info("training %s", out)
-            given = {"config": recipe, "trainer.devices": 1, **options}
-            fit_bundle(as_arguments({**given, "data.train": train, "data.dev": dev, "out": out}))
+            given = {"config": recipe, "trainer.devices": 1, **options, **self._fit_options}
+            arguments = as_arguments({**given, "data.train": train, "data.dev": dev, "out": out})
+            self._ranks.gather(arguments)
+            fit_bundle(arguments, self._ranks)
         return Bundle(out / "model")
 
     def scores(
@@ -110,6 +125,14 @@ class Workspace:
         return self.table(f"scores/{name}", {**inputs, "channel": channel}, score)
 
 
+def serve(ranks: Ranks) -> None:
+    """On the ranks beyond 0: take part in each run that the study trains, until it sends None."""
+    from earmark_evaluation.fitting import fit_bundle
+
+    while arguments := ranks.gather(None)[0]:
+        fit_bundle(arguments, ranks)
+
+
 def _alignments(wanted: bool, *values: Any) -> dict[str, Any]:
     sidecars = [value.path / SIDECAR for value in values if isinstance(value, Dataset)]
     return {"alignments": [*map(file_digest, sidecars)]} if wanted else {}
@@ -130,4 +153,4 @@ def identity(value: Any) -> Any:
         return {str(key): identity(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [identity(item) for item in value]
-    return value if value is None or isinstance(value, int | float) else str(value)
+    return value if value is None or isinstance(value, int | float) else redact(str(value))

@@ -84,7 +84,7 @@ class AdversarialTask(SynthesiserTask):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        if self.trainer.precision not in ("32-true", "64-true"):
+        if self.trainer.precision not in ("32-true", "64-true", "bf16-mixed"):
             raise EarmarkError("this task keeps float32 state; set --model.precision instead")
 
     def configure_optimizers(self) -> list[Optimizer]:
@@ -103,7 +103,8 @@ class AdversarialTask(SynthesiserTask):
         share = min(1, (self.global_step + 1) / max(1, self.warm_up))
         for optimiser, lr in zip(self.trainer.optimizers, self.rates, strict=True):
             optimiser.param_groups[0]["lr"] = share * lr
-        losses = self.update(pairs, *optimisers)
+        with torch.autocast(self.synthesiser.device.type, enabled=False):  # see `precision`
+            losses = self.update(pairs, *optimisers)
         logged = {f"train/{name}": loss for name, loss in losses.items()}
         self.log_dict({**logged, "train/lr": share * self.rates[0]}, True, batch_size=len(pairs))
 

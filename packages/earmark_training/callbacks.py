@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint, RichProgressBar
+from lightning.pytorch.callbacks import RichProgressBar
 from torch import Tensor
 
 from earmark_core.errors import EarmarkError
@@ -47,29 +47,6 @@ class KeepBest(Callback):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-
-
-class KeepLast(Checkpoint):
-    """Saves what a resumed run needs, after each epoch and every so many steps within it."""
-
-    def __init__(self, path: Path, every: int) -> None:
-        self.path, self.every = path, every
-
-    def on_train_batch_end(
-        self, trainer: Trainer, task: LightningModule, outputs: Any, batch: Any, index: int
-    ) -> None:
-        due = (index + 1) % (self.every * trainer.accumulate_grad_batches) == 0
-        if due and index + 1 < trainer.num_training_batches:
-            self._save(trainer)
-
-    def on_train_epoch_end(self, trainer: Trainer, task: LightningModule) -> None:
-        self._save(trainer)
-
-    def _save(self, trainer: Trainer) -> None:
-        scratch = self.path.with_suffix(".partial")
-        trainer.save_checkpoint(scratch, weights_only=False)
-        if trainer.is_global_zero:
-            scratch.replace(self.path)
 
 
 class KeepBundles(Callback):

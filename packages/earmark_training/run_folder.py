@@ -1,45 +1,79 @@
 """A run's folder, which a later command may resume but never mix with another run."""
 
-import json
+import os
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from earmark_core.errors import EarmarkError, some
-from earmark_core.files import check_new_folder, to_json, write_text
+import yaml
 
-_BUNDLES = "checkpoints"
-# These change where or how fast a run goes, but not its result.
+from earmark_core.errors import EarmarkError, some
+from earmark_core.files import digest, to_json, work_folder, write_text
+from earmark_core.urls import local_path
+from earmark_models.bundle import MANIFEST, Bundle
+from earmark_models.records import read_json
+
+_BUNDLES, _RECORD = "checkpoints", "run.json"
+# These change where or how fast a run goes, but not what it learns from.
 _FREE = (
     *("out", "wandb", "checkpoint_every"),
     *("trainer.logger", "trainer.enable_progress_bar", "trainer.accelerator"),
+    *("trainer.devices", "trainer.num_nodes", "trainer.strategy", "trainer.sync_batchnorm"),
     *("data.init_args.train", "data.init_args.dev", "data.init_args.augmented"),  # fingerprinted
     *("data.init_args.num_workers", "data.init_args.cache"),
 )
 
 
 class RunFolder:
-    def __init__(self, path: Path, settings: Mapping[str, Any]) -> None:
-        self.path, self.model, self.checkpoint = path, path / "model", path / "last.ckpt"
-        self.bundles = path / _BUNDLES
-        self._record = path / "run.json"
-        self._settings = {k: v for k, v in _flat(settings) if not k.startswith(_FREE)}
-        self.id = uuid.uuid4().hex[:12]
-        if not self._record.is_file():
-            check_new_folder(path)
-        elif self.model.exists() or self.checkpoint.exists() or self.bundles.exists():
-            earlier = json.loads(self._record.read_bytes())
-            self.id, before, now = earlier["id"], earlier["settings"], self._settings
-            if changed := [key for key in now if key in before and before[key] != now[key]]:
-                raise EarmarkError(
-                    f"{path} holds a run that differs in {some(changed)}; choose another --out"
-                )
+    """`draft` is the bundle until it is calibrated, so that `model` is always complete."""
 
-    def start(self, config: str) -> None:
-        self.path.mkdir(exist_ok=True)
-        write_text(self._record, to_json({"id": self.id, "settings": self._settings}))
-        write_text(self.path / "config.yaml", config)
+    def __init__(self, path: Path, settings: Mapping[str, Any], datasets: list[Any]) -> None:
+        self.path, self.checkpoint = local_path(path), path / "last.ckpt"
+        self.model, self.draft, self.bundles = path / "model", path / "draft", path / _BUNDLES
+        self._config = settings
+        known = {**settings, "datasets": datasets, "contents": bundles_named(settings["model"])}
+        self._settings = {k: v for k, v in _flat(known) if not k.startswith(_FREE)}
+
+    @contextmanager
+    def claim(self) -> Iterator[str]:
+        """Keep other runs out, and yield this one's id. A finished run is only read."""
+        if self.model.exists() and (self.path / _RECORD).exists():
+            yield self._id()
+            return
+        with work_folder(self.path, _RECORD):
+            id = self._id()
+            write_text(self.path / _RECORD, to_json({"id": id, "settings": self._settings}))
+            write_text(self.path / "config.yaml", yaml.safe_dump(self._config, sort_keys=False))
+            yield id
+
+    def _id(self) -> str:
+        """Other settings start a new run only where the earlier one left nothing to lose."""
+        if (self.path / _RECORD).stat().st_size:
+            earlier = read_json(self.path / _RECORD)
+            if not {"id", "settings"} <= earlier.keys():
+                raise EarmarkError(f"{self.path / _RECORD} is not the record of a run")
+            before, now = earlier["settings"], self._settings
+            changed = [key for key in now if key in before and before[key] != now[key]]
+            if not changed:
+                return str(earlier["id"])
+            if any(own.exists() for own in (self.model, self.draft, self.checkpoint, self.bundles)):
+                named = some(key.replace("contents.", "the bundle at model.") for key in changed)
+                raise EarmarkError(
+                    f"{self.path} holds a run that differs in {named}; choose another --out"
+                )
+        return uuid.uuid4().hex[:12]
+
+
+def bundles_named(settings: Mapping[str, Any]) -> dict[str, str]:
+    """A hash of each bundle whose folder is among the settings, by its key."""
+    return {
+        key: digest(Bundle(value).manifest)
+        for key, value in _flat(settings)
+        # Unlike `Path.is_file`, this takes text that is too long for a path.
+        if isinstance(value, str | Path) and os.path.isfile(Path(value, MANIFEST))  # noqa: PTH113
+    }
 
 
 def checkpoint_bundles(run: Path) -> dict[int, Path]:
@@ -53,4 +87,4 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
         if isinstance(value, Mapping):
             yield from _flat(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, value
+            yield f"{prefix}{key}", value

@@ -28,6 +28,8 @@ class Task(LightningModule):
         super().__init__()
         self.origin: dict[str, Any] = {}  # for the provenance: what the model started from
         self.seen_before: list[DataSeen] = []  # and the data behind that
+        self._part_weights: list[Tensor] = []  # of this step's parts, if gradients accumulate
+        self._first_weight: Tensor | None = None  # of the first mean in the present part
 
     @property
     def trained(self) -> Component:
@@ -38,7 +40,26 @@ class Task(LightningModule):
 
     def global_mean(self, total: Tensor, weight: Tensor) -> Tensor:
         """This rank's part of a mean over the global batch, once DDP has averaged gradients."""
-        return total / self.trainer.strategy.reduce(weight.clone()).clamp(min=1e-9)
+        weight = self.trainer.strategy.reduce(weight.detach().clone()).clamp(min=1e-9)
+        accumulates = self.trainer.training and self.trainer.accumulate_grad_batches > 1
+        if accumulates and self._first_weight is None:
+            self._first_weight = weight
+        return total / weight
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        """Each part of a batch counts by its weight, where Lightning would count all alike."""
+        if self._first_weight is not None:
+            self._part_weights.append(self._first_weight)
+            loss, self._first_weight = loss * (self._first_weight / self._part_weights[0]), None
+        super().backward(loss, *args, **kwargs)
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        weights, self._part_weights = self._part_weights, []
+        if weights:
+            scale = self.trainer.accumulate_grad_batches * weights[0] / sum(weights)
+            for parameter in self.parameters():
+                if parameter.grad is not None:
+                    parameter.grad *= scale
 
     def trainable_parameters(self) -> list[torch.nn.Parameter]:
         return [parameter for parameter in self.parameters() if parameter.requires_grad]

@@ -1,14 +1,23 @@
+import multiprocessing
+import os
+import shutil
+import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
 
 import earmark
 from earmark import EarmarkError
+from earmark_core.files import work_folder
 from earmark_core.shipped import shipped_names
 from earmark_evaluation.report.blocks import Section, Table
+from earmark_models.bundle import Bundle
 from earmark_studies.runner import parse_study
 from earmark_studies.study import Findings, Study
+from earmark_studies.workspace import Workspace
+from tests.factories import WhistleDetector
 
 MADE = []
 
@@ -20,6 +29,8 @@ class Squares(Study):
     def run(self, workspace):
         def square(number, path: Path):
             path.write_text(str(number**2))
+            if number == 13 and multiprocessing.parent_process():
+                os.kill(os.getpid(), signal.SIGKILL)
             if number < 0:
                 raise OSError("disk full")
             MADE.append(number)
@@ -69,3 +80,42 @@ def test_text_stays_text_in_latex(run, tmp_path):
 @pytest.mark.parametrize("name", [name for name in shipped_names("study") if "starter" in name])
 def test_starter_studies_need_no_options(name):
     assert issubclass(parse_study([name, "--out=x"])[0], Study)
+
+
+def test_a_killed_study_resumes_and_leaves_no_litter(run, tmp_path):
+    process = multiprocessing.get_context("fork").Process(target=lambda: run(numbers=[2, 13]))
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+    assert list((tmp_path / "out").glob(".*.partial"))
+    assert (run(numbers=[2, 13])["squares"], MADE) == ([["4"], ["169"]], [13])
+    assert not list((tmp_path / "out").glob(".*.partial"))
+
+
+def test_two_live_studies_cannot_share_a_folder(run, tmp_path):
+    held = work_folder(tmp_path / "out", ".earmark-study")
+    with held, pytest.raises(EarmarkError, match="another run"):
+        run()
+
+
+def test_no_report_appears_without_its_results(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("earmark_studies.runner.to_latex", Mock(side_effect=OSError("disk full")))
+    with pytest.raises(OSError, match="disk full"):
+        run()
+    assert [path.suffix for path in (tmp_path / "out").glob("[!.]*")] == [".txt"]
+
+
+def test_a_changed_bundle_makes_a_new_run(toy, tmp_path):
+    options, found = {"model.bundle": str(tmp_path / "base"), "trainer.max_steps": 1}, []
+    for dropout in (0.0, 0.1):
+        base = Bundle.create(tmp_path / "base", WhistleDetector(dropout=dropout))
+        made = Workspace(tmp_path).fit("a", "adaptation/plain", toy["train"], toy["dev"], options)
+        found.append(made.manifest["model"]["init_args"]["dropout"])
+        shutil.rmtree(base.path)
+    assert found == [0.0, 0.1]
+
+
+def test_a_run_cannot_start_processes_of_its_own(toy, tmp_path):
+    options = {"trainer.devices": 2, "trainer.accelerator": "cpu"}
+    with pytest.raises(EarmarkError, match="study's own --devices"):
+        Workspace(tmp_path).fit("a", "detector/aasist", toy["train"], toy["dev"], options)

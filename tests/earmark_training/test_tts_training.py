@@ -222,7 +222,7 @@ def test_two_ranks_equal_one(speech, recipes, tmp_path, recipe):
         ({"model.vocoder": None}, "--model.vocoder"),
         ({"model.backprop_steps": 0}, "at least 1"),
         ({"data.max_duration": 0.31}, "needs clips that last"),
-        ({"trainer.precision": "bf16-mixed"}, "--model.precision"),
+        ({"trainer.precision": "bf16-true"}, "--model.precision"),
     ],
 )
 def test_a_wrong_setting_is_refused(speech, recipes, tmp_path, change, cause):

@@ -17,6 +17,7 @@ from earmark_models.component import Component, describe
 class Encoder(Component):
     """A frozen model that gives `width` numbers for each frame of `frame_grid`."""
 
+    kind = "embedder"
     sample_rate: int = 16_000
     frame_grid: FrameGrid
     width: int
