@@ -40,8 +40,9 @@ SEEDS = (1234, 42, 913)
 GENUINE, PROMPTS = "genuine", "prompts"
 ORDER = ("R", "V", "T", "TG", "FT")
 OTHER_VOCODER = "V-"
+UNCHOSEN = "FT-unchosen"  # in place of FT, if its checkpoint failed the quality criterion
 _SEED = ".seed-"
-_CONDITION = re.compile(rf"({'|'.join(ORDER)}|{OTHER_VOCODER}[\w-]+)(?:\.seed-(-?\d+))?")
+_CONDITION = re.compile(rf"({'|'.join(ORDER)}|{UNCHOSEN}|{OTHER_VOCODER}[\w-]+)(?:\.seed-(-?\d+))?")
 _LENGTHS = "lengths"  # an extra column: the samples of each joined utterance
 
 Place = Callable[[str, str], Path]  # from a dataset's name and key
@@ -66,19 +67,17 @@ class Conditions:
         genuine, made = Dataset(found[GENUINE]), dict[str, Runs]()
         for name, path in found.items():
             if match := _CONDITION.fullmatch(name):
-                dataset = made.setdefault(match[1], {})[match[2] and int(match[2])] = Dataset(path)
+                seed = int(match[2]) if match[2] else None
+                dataset = made.setdefault(match[1], {})[seed] = Dataset(path)
                 if not dataset.index["group"].equals(genuine.index["group"]):
                     raise EarmarkError(f"{path} does not hold the segments of {genuine.path}")
         return cls(genuine, Dataset(found[PROMPTS]) if PROMPTS in found else None, made)
 
     def ordered(self) -> dict[str, Runs]:
         def place(name: str) -> int:
-            return ORDER.index(re.split(r"\W", name)[0])
+            return ORDER.index(name.partition("-")[0])
 
         return {name: self.made[name] for name in sorted(self.made, key=place)}
-
-    def renamed(self, old: str, new: str) -> "Conditions":
-        return replace(self, made={new if k == old else k: own for k, own in self.made.items()})
 
 
 @dataclass(frozen=True)
@@ -89,6 +88,7 @@ class Systems:
     base: Maker | None = None
     tuned: Maker | None = None
     others: Mapping[str, Maker] = field(default_factory=dict)
+    tuned_name: str = "FT"
 
     @classmethod
     def open(
@@ -109,7 +109,8 @@ class Systems:
     def by_condition(self) -> dict[str, Maker]:
         rate = self.vocoder.model.sample_rate if isinstance(self.vocoder, Model) else PAPER_RATE
         others = {OTHER_VOCODER + name: maker for name, maker in self.others.items()}
-        every = {"R": Maker(rate), "V": self.vocoder, **others, "T": self.base, "FT": self.tuned}
+        every = {"R": Maker(rate), "V": self.vocoder, **others, "T": self.base}
+        every[self.tuned_name] = self.tuned
         return {name: maker for name, maker in every.items() if maker}
 
 
@@ -138,8 +139,8 @@ class Generation:
         self.check(systems)
         genuine, prompts = self.genuine(), self.prompts()
         made = {name: self.condition(name, own) for name, own in systems.by_condition().items()}
-        if "T" in made and "FT" in made:
-            base, tuned = made["T"], made["FT"]
+        if "T" in made and systems.tuned:
+            base, tuned = made["T"], made[systems.tuned_name]
             made["TG"] = {
                 seed: self._matched(
                     base.get(seed) or base[None], tuned.get(seed) or tuned[None], seed

@@ -10,10 +10,9 @@ from earmark_data.dataset import Dataset
 from earmark_metrics.eer import Trials
 from earmark_metrics.official import PUBLISHED_SCORE
 from earmark_studies.spread import over_seeds
-from earmark_tracing.conditions import Conditions
+from earmark_tracing.conditions import UNCHOSEN, Conditions
 from earmark_tracing.storing import TURNED_DOWN
 
-UNCHOSEN = "FT (unchosen)"  # FT's name wherever its checkpoint failed the quality criterion
 _ROUNDING = 1e-9
 
 Figure = dict[str, Any]  # as `over_seeds` gives it

@@ -6,8 +6,8 @@ from typing import Any
 from earmark_evaluation.report.blocks import Block, Section, Table, number
 from earmark_evaluation.report.plots import ranges
 from earmark_studies.spread import plus_minus
-from earmark_tracing.conditions import OTHER_VOCODER
-from earmark_tracing.figures import UNCHOSEN, Figure
+from earmark_tracing.conditions import OTHER_VOCODER, UNCHOSEN
+from earmark_tracing.figures import Figure
 from earmark_tracing.storing import TURNED_DOWN
 
 Results = Mapping[str, Any]
@@ -46,7 +46,7 @@ def choice(found: Results) -> Table:
     caption = (
         f"The last of {len(found['saved'])} checkpoints that is no worse than the base model on "
         f"{found['segments']} development clips is chosen, so earlier ones are not measured. "
-        "No detector takes part."
+        f"No detector takes part.{' None qualifies.' if found['step'] is None else ''}"
     )
     return Table(caption, ("Model", "Verdict", *_directions(found["measures"])), rows, 2)
 

@@ -20,7 +20,14 @@ from earmark_studies.workspace import Workspace
 from earmark_tracing import figures, report
 from earmark_tracing.adapting import Adapter, cached_judge
 from earmark_tracing.choosing import NONE_QUALIFIES, checkpoints, choose, trained_on
-from earmark_tracing.conditions import SEEDS, Conditions, Generation, Systems, in_workspace
+from earmark_tracing.conditions import (
+    SEEDS,
+    UNCHOSEN,
+    Conditions,
+    Generation,
+    Systems,
+    in_workspace,
+)
 from earmark_tracing.makers import Maker, Model
 from earmark_tracing.pairs import Level, pairs_job
 from earmark_tracing.plan import (
@@ -181,14 +188,14 @@ class TracingStudy(Study):
         if self.train or self.finished:
             choice, tuned = self._tune_and_choose(workspace)
             systems, notices = replace(systems, tuned=tuned), notices + choice["notices"]
-        corpora = {name: own.all(systems) for name, own in generations.items()}
         if choice and choice["step"] is None:
-            corpora = {name: own.renamed("FT", figures.UNCHOSEN) for name, own in corpora.items()}
+            systems = replace(systems, tuned_name=UNCHOSEN)
             notices.append(
                 f"On the development set, {NONE_QUALIFIES}. So there is no FT. The figures under "
-                f"{figures.UNCHOSEN}, TG and adaptation use update {max(choice['saved'])}, the "
+                f"{UNCHOSEN}, TG and adaptation use update {max(choice['saved'])}, the "
                 "last, and any change in them may come from worse speech."
             )
+        corpora = {name: own.all(systems) for name, own in generations.items()}
         results = {"choice": choice, **self._trace(workspace, corpora, notices)}
         if self.measures:
             quality = Quality(self.measures, workspace)

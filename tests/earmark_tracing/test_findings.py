@@ -11,7 +11,8 @@ from earmark_models.bundle import Bundle
 from earmark_models.provenance import DataSeen
 from earmark_models.quality.measures import Item
 from earmark_studies.spread import over_seeds
-from earmark_tracing.figures import UNCHOSEN, steps
+from earmark_tracing.conditions import UNCHOSEN
+from earmark_tracing.figures import steps
 from earmark_tracing.stand_ins import DynamicsGap, SpectrumGap
 from tests.earmark_tracing.toys import Loudness, Peak, Scaler, Whistler, write_speech
 from tests.factories import faked, noise

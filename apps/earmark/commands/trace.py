@@ -130,16 +130,23 @@ def _named(words: list[str]) -> dict[str, str]:
     return named
 
 
+def _print_once(text: str) -> None:
+    from earmark_data.parts import launched
+
+    if launched().rank == 0:
+        print(text)
+
+
 def pairs(**options: Any) -> None:
     """Make a dataset for adaptation: genuine clips, each with its generated counterpart."""
     dataset = trace.pairs(**options, distributed=True)
-    print(f"{dataset.path}: {len(dataset) // 2} pairs")
+    _print_once(f"{dataset.path}: {len(dataset) // 2} pairs")
 
 
 def conditions(other_vocoders: list[str], **options: Any) -> None:
     """Make the conditions R, V, T, FT and TG, each as a dataset."""
     found = trace.conditions(**options, other_vocoders=_named(other_vocoders), distributed=True)
-    print(f"{options['out']}: {len(found.genuine)} segments in {', '.join(found.made)}")
+    _print_once(f"{options['out']}: {len(found.genuine)} segments in {', '.join(found.made)}")
 
 
 def table(corpora: list[str], detectors: list[str], json: bool, **options: Any) -> None:
