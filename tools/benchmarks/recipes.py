@@ -9,16 +9,20 @@ step, so the time until the next one starts is time that it waits.
 
 import argparse
 import gc
+import os
 import shlex
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+import transformers
 from jsonargparse import Namespace
 from lightning import Callback, LightningModule, Trainer
 
 from earmark_data.batching import Batch
+from earmark_models.bundle import choose_device
 from earmark_models.encoders.speech import SpeechEncoder
 from earmark_models.encoders.tunable import TunableEncoder
 from earmark_training.config import build_parser, parse
@@ -56,7 +60,7 @@ class Step(NamedTuple):
 
 
 class Stopwatch(Callback):
-    """Stops the run when another step would pass the deadline."""
+    """Stops the run when another step would pass the deadline, which a slow set-up puts off."""
 
     def __init__(self, deadline: float, sample_rate: int) -> None:
         self.deadline, self.sample_rate = deadline, sample_rate
@@ -64,6 +68,7 @@ class Stopwatch(Callback):
 
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         self.began = self.ended = time.perf_counter()
+        self.deadline = max(self.deadline, self.began + 2)
 
     def on_train_batch_start(self, trainer: Trainer, task: LightningModule, *_: Any) -> None:
         self.started = time.perf_counter()
@@ -105,6 +110,7 @@ def _leave_empty(encoder: Namespace) -> None:
 
 @torch.no_grad()
 def _randomise(encoder: torch.nn.Module) -> None:
+    torch.manual_seed(0)  # so that recipes on one encoder share its features
     for name, weight in encoder.named_parameters():
         if weight.ndim > 1:
             weight.normal_(0, weight[0].numel() ** -0.5)
@@ -154,6 +160,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--random-weights", action="store_true", help="and no downloads")
     given, failures = parser.parse_args(arguments), 0
     print(torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU", torch.__version__)
+    # What only the first recipe would pay for.
+    _ = transformers.Wav2Vec2Model, transformers.WavLMModel, choose_device(None)
     for recipe in given.recipes:
         name, *own = shlex.split(recipe)
         words = ["--config", name, f"--data.train={given.train}", f"--data.dev={given.dev}"]
@@ -172,4 +180,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    with tempfile.TemporaryDirectory() as os.environ["EARMARK_CACHE"]:
+        raise SystemExit(main())
