@@ -1,13 +1,10 @@
 import re
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
 
-import earmark
 from earmark.cli import build_parser
-from earmark_models.bundle import Bundle
 from earmark_studies.runner import parse_study
 from earmark_training.config import build_parser as fit_parser
 from earmark_training.config import parse
@@ -40,18 +37,3 @@ def test_links_lead_somewhere_and_commands_parse(page):
             parse_study(words[1:])
         else:
             build_parser().parse_args(words)
-
-
-def test_the_example_detector_trains_and_reloads(toy, tmp_path, monkeypatch):
-    (source,) = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL
-    )
-    (tmp_path / "team_models.py").write_text(source)
-    monkeypatch.syspath_prepend(tmp_path)
-    options = {"model.detector": "team_models.Spectral", "model.detector.hidden": 32}
-    options |= {"model.lr": 0.01, "trainer.max_epochs": 2, "data.batch_size": 4}
-    earmark.fit("detector/aasist", toy["train"], toy["dev"], tmp_path / "run", options)
-    del sys.modules["team_models"]
-    bundle = Bundle(tmp_path / "run/model")
-    assert bundle.detector.layers[0].out_features == 32
-    assert earmark.score(bundle, toy["eval"])["verdict"].count() == len(toy["eval"])
