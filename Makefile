@@ -7,7 +7,7 @@ unexport UV_FIND_LINKS
 endif
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode -c constraints.txt
 
-.PHONY: quickstart test check install
+.PHONY: quickstart test check wheel-test benchmarks install
 
 quickstart: .venv/.installed
 	$(BIN)/earmark quickstart
@@ -20,6 +20,14 @@ check: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel-test: .venv/.installed-dev
+	$(BIN)/python -m tools.check_wheel
+
+# make benchmarks SPEECH=folder PEERS=folder [OPTIONS='--only aasist']
+benchmarks: .venv/.installed-dev
+	$(BIN)/python -m tools.benchmarks $(if $(SPEECH),--speech "$(SPEECH)") \
+		$(if $(PEERS),--peers "$(PEERS)") $(OPTIONS)
 
 install: .venv/.installed
 
