@@ -15,6 +15,7 @@ from earmark_core.delimited import read_lines
 from earmark_core.errors import EarmarkError, some
 from earmark_core.files import digest
 from earmark_core.labels import Label
+from earmark_core.tables import column_name, read_table
 from earmark_data.dataset import Dataset
 from earmark_data.index import DURATION
 from earmark_models.provenance import DataSeen
@@ -130,22 +131,24 @@ def plan_conditions(source: Dataset, selection: Selection, join: int = 1) -> Pla
 
 
 def read_speakers(path: Path, source: Dataset) -> set[str]:
-    """Names in any letter case, on lines of their own or between separators."""
+    """Names in any letter case: a table's `speaker` column, or all the words of a plain list."""
     known = defaultdict(set)
     for name in source.index["speaker"].drop_nulls().unique():
         known[name.casefold()].add(name)
-    found: set[str] = set()
-    for number, line in enumerate(read_lines(path), 1):
-        for cell in re.split(r"[,;|\t]", "" if line.startswith("#") else line):
-            whole = cell.strip().strip('"').strip()
+    lines, found = read_lines(path), set[str]()
+    rows = [(n, re.split(r"[,;|\t]", own)) for n, own in enumerate(lines, 1) if own[:1] != "#"]
+    if any(column_name(cell.strip('"')) in _HEADINGS for _, cells in rows for cell in cells):
+        table = read_table(path, ("speaker",), {"speaker": _HEADINGS[1:]})
+        rows = [(number, [cell or ""]) for number, cell in table.cells("speaker")]
+    for number, cells in rows:
+        for whole in (cell.strip().strip('"').strip() for cell in cells):
             for word in [whole] if whole.casefold() in known else whole.split():
-                if word.casefold() in known:
-                    found |= known[word.casefold()]
-                elif found or word.casefold() not in _HEADINGS:
+                if word.casefold() not in known:
                     raise EarmarkError(
                         f"{path}, line {number}: {source.path} has no speaker {word!r}; "
                         f"it has {some(sorted(chain(*known.values()))) or 'no named speakers'}"
                     )
+                found |= known[word.casefold()]
     if not found:
         raise EarmarkError(f"{path} lists no speakers")
     return found

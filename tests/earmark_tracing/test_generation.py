@@ -162,7 +162,14 @@ def test_two_ranks_resume_a_killed_run_and_equal_one_process(tmp_path, calls):
 
 @pytest.mark.parametrize(
     "text",
-    ["ann\ncy", "\ufeffSpeaker\r\n\r\nANN \r\nCy\r\n", "ann, cy", '# mine\n"ann";"cy"', "ann cy"],
+    [
+        "ann\ncy",
+        "\ufeffSpeaker\r\n\r\nANN \r\nCy\r\n",
+        "ann, cy",
+        "Held out\n\nAge;Speaker ID\n23;ann\n31;cy",
+        '# mine\n"ann";"cy"',
+        "ann cy",
+    ],
 )
 def test_speaker_lists_as_they_come(speech, tmp_path, text):
     (tmp_path / "list").write_bytes(text.encode())
