@@ -11,12 +11,11 @@ class Arm(Recipe):
     """A recipe with some of its options changed.
 
     Args:
-        augmented: The kind of spliced training data that each step also takes a batch of, or
-            `source` for the clips that a recipe splices by itself.
+        augmented: The kind of spliced training data that each step also takes a batch of.
         own_layer: Whether the options or the recipe, and not the study, choose the layer.
     """
 
-    augmented: Literal["cases", "mosaics", "source"] | None = None
+    augmented: Literal["cases", "mosaics"] | None = None
     own_layer: bool = False
 
     @property

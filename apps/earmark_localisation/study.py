@@ -171,9 +171,7 @@ class PartialSpoofStudy(Study):
     def _fit(self, name: str, layer: int, seed: int) -> Bundle:
         arm, aligner, source = self.arms[name], self._aligner(name), self.given["train"]
         options = {**self.options, **({} if arm.own_layer else {"model.encoder.layer": layer})}
-        if arm.augmented == "source":
-            options["data.augmented"] = source
-        elif arm.augmented:
+        if arm.augmented:
             count, fades = (
                 (self.cases[0], TRAINING_FADES) if arm.augmented == "cases" else (self.mosaics, ())
             )

@@ -1,43 +1,47 @@
+# A detector that keeps working through codecs, without silence and on the first half second.
+# It never meets AMR or EVS, so those show how it fares on a new codec.
 model:
   class_path: earmark_training.probe.WholeFakeTask
   init_args:
     encoder:
-      class_path: earmark_models.encoders.speech.SpeechEncoder
+      class_path: earmark_models.signal.SignalEncoder
       init_args:
         name: facebook/wav2vec2-base-960h
-        layer: [0, 1, 2]
+        layer: 2
     head:
-      class_path: earmark_models.heads.TemporalHead
+      class_path: earmark_models.signal.SignalHead
       init_args:
+        kernel: 3
         dropout: 0.1
     lr: 2.0e-3
-    encoder_lr: 1.0e-4
     weight_decay: 1.0e-2
     warm_up: 0.1
 data:
-  class_path: earmark_data.drawing.BalancedDataModule
+  class_path: earmark_data.balancing.BalancedDataModule
   init_args:
-    batch_size: 8
+    batch_size: 16
     transforms:
       - class_path: earmark_audio.augmentation.RandomExcerpt
         init_args: {shortest: 0.5, longest: 2.0, trimmed: 0.4, prefixes: 0.3}
+      - class_path: earmark_audio.augmentation.RandomNoise
+        init_args: {probability: 0.1}
       - class_path: earmark_audio.channels.RandomChannel
         init_args:
           probability: 0.7
           specs:
             - speex-wb:quality=2
             - speex-wb:quality=3
+            - speex-wb:quality=3,loss=0.05
             - speex-wb:quality=4
             - speex-wb:quality=6
             - speex-wb:quality=3,loss=0.1
             - speex-wb:quality=4,loss=0.2
             - speex-wb:quality=5,loss=0.3
-            - speex-wb:quality=7,loss=0.2
             - opus:bitrate=8k,complexity=2
             - opus:bitrate=12k,complexity=2,loss=0.15
             - g711-ulaw
             - gsm
 trainer:
-  max_epochs: 8
-  check_val_every_n_epoch: 1000
+  max_epochs: 20
+  check_val_every_n_epoch: 20
   gradient_clip_val: 1.0

@@ -4,21 +4,23 @@ model:
   class_path: earmark_training.probe.ProbeTask
   init_args:
     encoder:
-      class_path: earmark_models.encoders.speech.SpeechEncoder
+      class_path: earmark_models.signal.SignalEncoder
       init_args:
         name: facebook/wav2vec2-base-960h
-        layer: [1, 2, 3]
+        layer: 2
     head:
-      class_path: earmark_models.heads.TemporalHead
+      class_path: earmark_models.signal.SignalHead
       init_args:
         dropout: 0.1
     targets: soft
     boundary_weight: 1.0
     lr: 2.0e-3
+    weight_decay: 1.0e-2
     warm_up: 0.1
 data:
   class_path: earmark_data.datamodules.FeatureDataModule
   init_args:
-    batch_size: 16
+    batch_size: 6
 trainer:
-  max_epochs: 5
+  max_epochs: 3
+  gradient_clip_val: 1.0

@@ -1,4 +1,4 @@
-"""Transforms that keep a detector from leaning on silence, duration or the recording's colour."""
+"""Transforms that keep a detector from leaning on silence, duration or a quiet background."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,6 @@ from earmark_audio.windows import excerpt, random_crop
 from earmark_core.clip import Clip
 from earmark_core.errors import EarmarkError
 from earmark_core.units import Seconds, to_samples
-
-_BANDS = 10
 
 
 @dataclass(frozen=True)
@@ -46,25 +44,6 @@ class RandomExcerpt:
             if prefix.info.label == clip.info.label:
                 return prefix
         return random_crop(clip, size, rng)
-
-
-@dataclass(frozen=True)
-class RandomColour:
-    """Flips the polarity of half the clips, and passes each through a random equaliser.
-
-    Args:
-        decibels: The standard deviation of the gain at ten evenly spaced frequencies.
-    """
-
-    decibels: float = 2.0
-
-    def __call__(self, clip: Clip, rng: np.random.Generator) -> Clip:
-        size = 1 << len(clip.audio).bit_length()
-        places = np.linspace(0, _BANDS - 1, size // 2 + 1)
-        curve = np.interp(places, np.arange(_BANDS), rng.normal(0, self.decibels, _BANDS))
-        spectrum = np.fft.rfft(clip.audio, size) * 10 ** (curve / 20) * rng.choice([-1, 1])
-        audio = np.fft.irfft(spectrum, size)[: len(clip.audio)]
-        return clip.with_audio((audio / max(np.abs(audio).max(), 1)).astype(np.float32))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Seeded datasets of spliced clips. Hosts and donors come from one dataset, so from one split."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -48,12 +48,9 @@ def away_from_edits(times: NDArray[np.float64], edits: Sequence[Edit]) -> NDArra
 class Splicer:
     """Draws inserts for hosts. A spoof whose spans are unknown is taken to be wholly fake."""
 
-    def __init__(
-        self, dataset: Dataset, seed: int, same_speaker: bool, sample_rate: int | None = None
-    ) -> None:
+    def __init__(self, dataset: Dataset, seed: int, same_speaker: bool) -> None:
         dataset.require_both_classes("splicing")
         self.dataset, self.rng = dataset, np.random.default_rng(seed)
-        self.sample_rate = sample_rate  # of hosts; by default each one's own
         speakers = dataset.index["speaker"].to_list() if same_speaker else [""] * len(dataset)
         self.speakers, self.pools = speakers, defaultdict(list)
         for position, (speaker, label) in enumerate(
@@ -67,15 +64,6 @@ class Splicer:
                 "take donors from other speakers"
             )
 
-    def balance_attacks(self) -> None:
-        """Make each of a speaker's attacks about as likely as the others, as host and as donor."""
-        attacks = self.dataset.index["attack"].to_list()
-        for speaker in self.paired:
-            pool = self.pools[speaker, Label.SPOOF]
-            counts = Counter(attacks[position] for position in pool)
-            most = max(counts.values())
-            pool[:] = [p for p in pool for _ in range(round(most / counts[attacks[p]]))]
-
     def hosts(self, label: Label) -> list[int]:
         """In a random order in which the speakers take turns."""
         pools = [
@@ -85,7 +73,7 @@ class Splicer:
         return [position for *_, position in sorted(turns)]
 
     def clip(self, position: int, sample_rate: int | None = None) -> Clip:
-        clip = self.dataset.clip(position, sample_rate or self.sample_rate)
+        clip = self.dataset.clip(position, sample_rate)
         if clip.info.spans is None:
             return replace(clip, info=replace(clip.info, spans=(Span(0, clip.duration),)))
         return clip
@@ -156,22 +144,13 @@ def cases(splicer: Splicer, count: int, fades: Sequence[Seconds]) -> Iterator[Cl
             )
 
 
-def partial_fake(splicer: Splicer, position: int) -> Clip:
-    labels = [Label.SPOOF] * int(splicer.rng.integers(1, 4))
-    return splicer.edited(position, labels, (0, *TRAINING_FADES))
-
-
-def mosaic(splicer: Splicer, position: int) -> Clip:
-    labels = [list(Label)[k] for k in splicer.rng.integers(2, size=6)]
-    return splicer.edited(position, labels, (0, *TRAINING_FADES))
-
-
 def partial_corpus(splicer: Splicer, copies: int) -> Iterator[Clip]:
     """Every genuine clip, and for each, copies with one to three fake inserts."""
     for position in np.flatnonzero(splicer.dataset.index["label"] == Label.BONAFIDE).tolist():
         yield splicer.clip(position)
         for copy in range(copies if splicer.speakers[position] in splicer.paired else 0):
-            if (clip := partial_fake(splicer, position)).info.spans:
+            labels = [Label.SPOOF] * int(splicer.rng.integers(1, 4))
+            if (clip := splicer.edited(position, labels, (0, *TRAINING_FADES))).info.spans:
                 yield _described(clip, id=f"{clip.info.id}_partial{copy}", text=None)
 
 
@@ -179,7 +158,8 @@ def mosaics(splicer: Splicer, copies: int) -> Iterator[Clip]:
     """Hosts of both classes with inserts of both classes, so that a join says nothing of either."""
     for position in (p for label in Label for p in splicer.hosts(label)):
         for copy in range(copies):
-            clip = mosaic(splicer, position)
+            labels = [list(Label)[k] for k in splicer.rng.integers(2, size=6)]
+            clip = splicer.edited(position, labels, (0, *TRAINING_FADES))
             yield _described(
                 clip, id=f"{clip.info.id}_mosaic{copy}", text=None, group=None, role=None
             )

@@ -1,6 +1,7 @@
 """Detectors that score every 20 ms from a frozen encoder's features."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -50,7 +51,9 @@ class Probe(Detector):
 
     def forward(self, waveforms: Tensor, lengths: Tensor, units: Alignments = ()) -> ProbeOutput:
         samples = lengths.tolist()
-        features = self.encoder([row[:n] for row, n in zip(waveforms, samples, strict=True)])
+        tuned = any(weight.requires_grad for weight in self.encoder.parameters())
+        with nullcontext() if tuned or waveforms.requires_grad else torch.no_grad():  # is faster
+            features = self.encoder([row[:n] for row, n in zip(waveforms, samples, strict=True)])
         counts = lengths.new_tensor([len(item) for item in features])
         durations = [n / self.sample_rate for n in samples]
         return self.from_features(

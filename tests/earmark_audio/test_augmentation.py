@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from earmark_audio.augmentation import RandomColour, RandomExcerpt, RandomNoise
+from earmark_audio.augmentation import RandomExcerpt, RandomNoise
 from earmark_core.clip import Clip, ClipInfo
 from earmark_core.labels import Label
 from earmark_core.spans import Span
@@ -26,14 +26,6 @@ def test_a_trimmed_prefix_starts_with_the_speech():
     clip = Clip(ClipInfo("a", Label.BONAFIDE), np.pad(speech, RATE), RATE)
     cut = RandomExcerpt(1, 1, trimmed=1, prefixes=1)(clip, np.random.default_rng(0))
     assert np.array_equal(cut.audio, speech[:RATE])
-
-
-def test_colour_with_no_gain_only_flips_the_polarity():
-    clip, rng = Clip(ClipInfo("a"), noise(0.3), RATE), np.random.default_rng(0)
-    ratios = {
-        round(float(RandomColour(0)(clip, rng).audio[9] / clip.audio[9]), 3) for _ in range(9)
-    }
-    assert ratios == {-1, 1}
 
 
 def test_noise_has_the_level_that_is_asked_for():

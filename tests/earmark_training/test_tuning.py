@@ -1,4 +1,4 @@
-"""Recipes that tune their encoder on clips which are drawn afresh."""
+"""The robust recipe's parts: balanced draws, mean logits, and tuning the encoder."""
 
 from collections import Counter
 
@@ -9,12 +9,11 @@ import transformers
 
 import earmark
 from earmark import EarmarkError
-from earmark_core.labels import Label
+from earmark_data.balancing import BalancedDataModule
 from earmark_data.batching import Request
 from earmark_data.datamodules import InputSpec
-from earmark_data.drawing import BalancedDataModule, MosaicDataModule
 from earmark_models.encoders.speech import SpeechEncoder
-from tests.factories import RATE, WHISTLE
+from tests.factories import RATE
 
 SPEC = InputSpec(RATE, 0.25)
 
@@ -24,9 +23,15 @@ def encoder(tmp_path_factory):
     """Pre-norm, as XLS-R is, so that its final norm and last layer play no part."""
     torch.manual_seed(0)
     config = transformers.Wav2Vec2Config(
-        **dict(hidden_size=16, num_hidden_layers=3, num_attention_heads=2, intermediate_size=16),
-        **dict(conv_dim=[16] * 7, num_conv_pos_embeddings=4, num_conv_pos_embedding_groups=2),
-        **dict(do_stable_layer_norm=True, feat_extract_norm="layer"),
+        hidden_size=16,
+        num_hidden_layers=3,
+        num_attention_heads=2,
+        intermediate_size=16,
+        conv_dim=[16] * 7,
+        num_conv_pos_embeddings=4,
+        num_conv_pos_embedding_groups=2,
+        do_stable_layer_norm=True,
+        feat_extract_norm="layer",
     )
     folder = tmp_path_factory.mktemp("encoder")
     transformers.Wav2Vec2Model(config).save_pretrained(folder)
@@ -40,14 +45,16 @@ def options(encoder, **changes):
 
 
 def test_the_robust_recipe_tunes_only_what_it_uses(toy, encoder, tmp_path):
-    settings = options(encoder, trainer__max_epochs=10)
+    settings = options(encoder, trainer__max_epochs=10, data__transforms=[], model__head__filters=4)
     probe = earmark.fit("detector/robust", toy["train"], toy["dev"], tmp_path, settings).detector
     before, after = SpeechEncoder(encoder, 1).state_dict(), probe.encoder.state_dict()
     kept = {name for name in before if torch.equal(before[name], after[name])}
     assert kept == {"model.encoder.layer_norm.weight", "model.encoder.layer_norm.bias"}
     table = earmark.score(tmp_path / "model", toy["eval"])
     np.testing.assert_allclose(table["score"], table["frame_scores"].list.mean(), atol=1e-5)
-    assert earmark.evaluate(table).auc > 0.9
+    assert (
+        table.filter(attack="full")["score"].min() > table.filter(label="bonafide")["score"].max()
+    )
 
 
 def test_a_tuned_encoder_cannot_be_cached(toy, encoder, tmp_path):
@@ -67,20 +74,3 @@ def test_classes_and_attacks_are_drawn_equally_often(toy):
     data.train.index = data.train.index[[0, 2, 1, 5, 9, 13, 3]]  # 2 genuine, 4 full, 1 part
     counts = Counter(example.info.attack for example in draws(data, data.train, 800))
     assert counts == pytest.approx({None: 400, "full": 200, "part": 200}, abs=45)
-
-
-def test_fresh_mosaics_whistle_exactly_in_their_spans(toy):
-    paths = {"train": toy["train"].path, "dev": toy["dev"].path, "augmented": toy["train"].path}
-    data = MosaicDataModule(**paths)
-    examples = draws(data, data.augmented, 30)
-    assert len({example.inputs.tobytes() for example in examples}) == len(examples)
-    assert any(edit.kind == Label.BONAFIDE for e in examples for edit in e.info.edits)
-    wrong = []
-    for audio, info, *_ in examples:
-        frames = audio[: len(audio) // 320 * 320].reshape(-1, 320)
-        levels = abs(np.fft.rfft(frames))
-        whistles = levels[:, WHISTLE // 50] > 5 * np.median(levels, axis=1)
-        centres = (np.arange(len(frames)) + 0.5) * 0.02
-        inside = np.array([any(a < time < b for a, b in info.spans) for time in centres])
-        wrong.extend(whistles != inside)
-    assert np.mean(wrong) < 0.04  # the cells that hold a join
