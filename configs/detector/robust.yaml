@@ -1,7 +1,7 @@
 # A detector that keeps working through codecs, without silence and on the first half second.
 # It never meets AMR or EVS, so those show how it fares on a new codec.
 model:
-  class_path: earmark_training.probe.WholeFakeTask
+  class_path: earmark_training.whole_fakes.WholeFakeTask
   init_args:
     encoder:
       class_path: earmark_models.signal.SignalEncoder
@@ -13,6 +13,8 @@ model:
       init_args:
         kernel: 3
         dropout: 0.1
+        encoder_dropout: 0.0
+    signal_share: 0.75
     lr: 2.0e-3
     weight_decay: 1.0e-2
     warm_up: 0.1
@@ -42,6 +44,6 @@ data:
             - g711-ulaw
             - gsm
 trainer:
-  max_epochs: 20
-  check_val_every_n_epoch: 20
+  max_epochs: 24
+  check_val_every_n_epoch: 24
   gradient_clip_val: 1.0

@@ -93,7 +93,9 @@ def _file_system(process: int, scheme: str, login: str, query: str) -> Any:
         try:
             from s3fs import S3FileSystem
         except ImportError:
-            raise EarmarkError("S3 needs an extra: pip install 'earmark[s3]'") from None
+            raise EarmarkError(
+                "S3 needs an extra: pip install '.[s3]' in Earmark's folder"
+            ) from None
         system = S3FileSystem(
             skip_instance_cache=True, config_kwargs={"retries": {"total_max_attempts": 1}}
         )

@@ -114,7 +114,7 @@ def _choose(
     if name not in ALIGNERS:
         raise EarmarkError(f"unknown aligner {name!r}; use {', '.join(ALIGNERS)}")
     if not all(map(find_spec, ("num2words", "pocketsphinx", "praatio"))):
-        raise EarmarkError("alignment needs an extra: pip install 'earmark[align]'")
+        raise EarmarkError("alignment needs an extra: pip install '.[align]' in Earmark's folder")
     if textgrids and (name != "auto" or model or dictionary):
         raise EarmarkError("--textgrids reads finished alignments, and takes no aligner or model")
     if textgrids:

@@ -12,7 +12,7 @@ from earmark_core.units import Seconds
 from earmark_metrics.frames import check_threshold
 from earmark_metrics.keyed import Keyed, join_keys
 from earmark_metrics.official import read_verifier_scores
-from earmark_metrics.score_table import Polarity, read_scores
+from earmark_metrics.score_table import Polarity, read_scores, scores_in_memory
 from earmark_metrics.summary import Summary, summarise
 
 
@@ -33,7 +33,7 @@ def evaluate_scores(
     if isinstance(scores, pl.DataFrame):
         if higher_is == "bonafide":
             raise EarmarkError("in a table in memory, higher must mean spoof; negate its scores")
-        table = scores
+        table = scores_in_memory(scores, spoof_is)
     else:
         table = read_scores(scores, higher_is, spoof_is)
     if subset and not keys:

@@ -60,7 +60,21 @@ def read_scores(
     path: Path, higher_is: Polarity | None = None, spoof_is: int | None = None
 ) -> pl.DataFrame:
     """A table with `id`, `score` and `status`, in which higher means spoof."""
-    table = _read_typed(path) or _read_text(path)
+    return _checked(_read_typed(path) or _read_text(path), higher_is, spoof_is)
+
+
+def scores_in_memory(frame: pl.DataFrame, spoof_is: int | None = None) -> pl.DataFrame:
+    """A user's own frame, in which higher means spoof, gets the checks that a file would."""
+    if "status" in frame.columns:
+        return frame
+    words = {name: pl.String for name in ("id", "label") if name in frame.columns}
+    table = Table(Path("the score table"), frame.cast(words).with_row_index(LINE, 1))  # type: ignore[arg-type]
+    table.require("score")
+    return _checked(table, "spoof", spoof_is)
+
+
+def _checked(table: Table, higher_is: Polarity | None, spoof_is: int | None) -> pl.DataFrame:
+    path = table.path
     table.require("id")
     table.require_unique("id")
     table = table.with_numbers("score")

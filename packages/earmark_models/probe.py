@@ -51,14 +51,17 @@ class Probe(Detector):
 
     def forward(self, waveforms: Tensor, lengths: Tensor, units: Alignments = ()) -> ProbeOutput:
         samples = lengths.tolist()
-        tuned = any(weight.requires_grad for weight in self.encoder.parameters())
-        with nullcontext() if tuned or waveforms.requires_grad else torch.no_grad():  # is faster
-            features = self.encoder([row[:n] for row, n in zip(waveforms, samples, strict=True)])
+        features = self.encode([row[:n] for row, n in zip(waveforms, samples, strict=True)])
         counts = lengths.new_tensor([len(item) for item in features])
         durations = [n / self.sample_rate for n in samples]
         return self.from_features(
             pad_sequence(features, batch_first=True), counts, durations, units
         )
+
+    def encode(self, clips: Sequence[Tensor]) -> list[Tensor]:
+        needed = any(t.requires_grad for t in (*clips, *self.encoder.parameters()))
+        with nullcontext() if needed else torch.no_grad():  # which opens the encoder's fast path
+            return self.encoder(clips)
 
     def from_features(
         self, features: Tensor, counts: Tensor, durations: Sequence[Seconds], units: Alignments = ()

@@ -91,11 +91,18 @@ class SignalEncoder(SpeechEncoder):
         return [digest("signal", super().layer_fingerprints())]
 
     def forward(self, waveforms: Sequence[Tensor]) -> list[Tensor]:
-        centre, hop = round(self.family.centre), self.family.hop
         return [
-            torch.cat([own, signal_features(waveform, centre, hop, len(own))], dim=1)
+            torch.cat([own, self._signal(waveform, len(own))], dim=1)
             for waveform, own in zip(waveforms, super().forward(waveforms), strict=True)
         ]
+
+    def signal_alone(self, waveform: Tensor) -> Tensor:
+        """With zeros for the pretrained model's features, which are most of the work."""
+        signal = self._signal(waveform, self.family.frames(len(waveform)))
+        return F.pad(signal, (self.width - WIDTH, 0))
+
+    def _signal(self, waveform: Tensor, frames: int) -> Tensor:
+        return signal_features(waveform, round(self.family.centre), self.family.hop, frames)
 
 
 class SignalHead(TemporalHead):

@@ -62,8 +62,8 @@ def parse_study(arguments: Sequence[str]) -> tuple[type[Study], ArgumentParser, 
         raise EarmarkError(redact(f"{arguments[0]}: {error}")) from None
 
 
-def run_study(arguments: Sequence[str]) -> tuple[Path, dict[str, Any]]:
-    """The report's path, and the results. Of several processes, rank 0 runs the study."""
+def run_study(arguments: Sequence[str]) -> tuple[Path | None, dict[str, Any]]:
+    """The report's path and the results. Of several processes, only rank 0 gets the path."""
     kind, parser, config = parse_study(arguments)
     dumped = redact(json.loads(parser.dump(config, format="json")))
     settings = {key: value for key, value in dumped.items() if key not in _HOW_IT_RUNS}
@@ -76,7 +76,7 @@ def run_study(arguments: Sequence[str]) -> tuple[Path, dict[str, Any]]:
         else:
             results = _conduct(study, config, settings, ranks, layout)
             ranks.gather(None)
-        return out / "report.html", ranks.gather(results)[0]
+        return None if ranks.rank else out / "report.html", ranks.gather(results)[0]
 
 
 @contextmanager

@@ -180,31 +180,6 @@ class ProbeTask(HeadTask):
         return losses, valid_mask(output.frame_counts, shares.shape[1]).float()
 
 
-class WholeFakeTask(HeadTask):
-    """Trains a `FrameProbe` whose clip score is its cells' mean logit, on whole fakes.
-
-    Args:
-        encoder: Stays frozen, unless `encoder_lr` is set.
-        head: The part that is trained.
-        frame_weight: Of asking each cell for its clip's label, beside asking their mean.
-    """
-
-    def __init__(
-        self, encoder: Encoder, head: Head, frame_weight: float = 0.5, **kwargs: Any
-    ) -> None:
-        super().__init__(FrameProbe(encoder, head, pooling="logits"), **kwargs)
-        self.frame_weight = frame_weight
-
-    def loss(self, batch: Batch, output: DetectorOutput) -> tuple[Tensor, Tensor]:
-        cells, counts = output.frame_scores, output.frame_counts
-        assert cells is not None and counts is not None
-        shares, known = self.shares(batch, output.edges)  # type: ignore[attr-defined]
-        targets = shares.where(known, batch.is_spoof[:, None])
-        by_cell = (_entropy(cells, targets) * valid_mask(counts, cells.shape[1])).sum(1) / counts
-        losses = _entropy(output.scores, batch.is_spoof) + self.frame_weight * by_cell
-        return losses.sum(), losses.new_tensor(len(batch))
-
-
 class UnitTask(HeadTask):
     """Trains a `UnitProbe`, weighing each unit by its duration.
 

@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import earmark
 from earmark_core.errors import EarmarkError
 from earmark_core.keys import read_keys
 from earmark_metrics.keyed import join_keys
@@ -160,3 +161,15 @@ def test_2021_verifier_scores_follow_the_subset(file):
         assert sorted(read_verifier_scores(scores, keys, subset).spoof) == expected
     with pytest.raises(EarmarkError, match="--asv-keys"):
         read_verifier_scores(scores)
+
+
+def test_a_plain_frame_in_memory_is_checked_like_a_file():
+    frame = pl.DataFrame({"id": [1, 2, 3], "label": ["real", "Fake", "fake"], "score": [0, 1, 2]})
+    assert earmark.evaluate(frame).eer == 0
+    for broken, cause in (
+        (frame.with_columns(id=1), "1"),
+        (frame.with_columns(score=float("nan")), "finite"),
+        (frame.drop("score"), "score"),
+    ):
+        with pytest.raises(EarmarkError, match=cause):
+            earmark.evaluate(broken)

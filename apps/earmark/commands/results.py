@@ -79,4 +79,5 @@ def study(arguments: Sequence[str]) -> None:
     """Run or resume an experiment, and write its report."""
     from earmark_studies.runner import run_study
 
-    print(run_study(arguments)[0])
+    if report := run_study(arguments)[0]:
+        print(report)
