@@ -122,6 +122,29 @@ def test_settings_that_would_load_and_sound_wrong_are_refused(tmp_path):
         import_vocos(tmp_path, "same")
 
 
+@pytest.mark.parametrize(
+    ("name", "file", "damage"),
+    [
+        ("bigvgan", "config.json", [("false", '"false"'), ("24000", '"24000"'), ("[3, 7]", "3")]),
+        ("vocos", "config.yaml", [("dim: 16", "dim: l6"), ("layers: 2", "layers:"), ("100", "0")]),
+    ],
+)
+def test_vocoder_configs_as_they_come(tmp_path, name, file, damage):
+    clean, _ = import_vocos(tmp_path) if name == "vocos" else import_bigvgan(tmp_path, name, **V2)
+    text = (tmp_path / file).read_text()
+
+    def read(changed):
+        (tmp_path / file).write_bytes(changed.encode())
+        return IMPORTERS[name].arguments(tmp_path / "weights")
+
+    expected = read(text)
+    assert expected.items() <= clean.manifest["model"]["init_args"].items()
+    assert read("\ufeff" + text.replace("\n", "\r\n") + "\r\n") == expected
+    for changed in ("", "\0", text[: len(text) // 2], *(text.replace(*own) for own in damage)):
+        with pytest.raises(EarmarkError, match=file):
+            read(changed)
+
+
 def test_discriminators_and_losses_equal_upstream():
     state, expected = upstream("discriminators")
     rules = [(r"^mpd\.\w+", "periods"), (r"^mrd\.\w+", "resolutions"), ("conv_post", "convs.5")]

@@ -1,5 +1,6 @@
 """The released checkpoints' names for things, and ours."""
 
+import inspect
 import re
 from collections.abc import Mapping
 from functools import partial
@@ -109,7 +110,7 @@ def _bigvgan_arguments(checkpoint: Path) -> dict[str, Any]:
         supported["upsample_kernel_sizes"] = [2 * stride for stride in strides]
         supported["resblock_dilation_sizes"] = dilations[:1] * len(dilations)
         _require(path, config, supported)
-        return {
+        arguments = {
             "sample_rate": rate,
             "n_fft": n_fft,
             "bands": config["num_mels"],
@@ -122,6 +123,7 @@ def _bigvgan_arguments(checkpoint: Path) -> dict[str, Any]:
         }
     except (LookupError, TypeError) as error:
         raise EarmarkError(f"{path} is not a BigVGAN config ({error!r})") from None
+    return _checked(path, BigVGAN, arguments)
 
 
 def _vocos_arguments(checkpoint: Path) -> dict[str, Any]:
@@ -136,7 +138,7 @@ def _vocos_arguments(checkpoint: Path) -> dict[str, Any]:
         frames = {"padding": "center", "n_fft": mel["n_fft"], "hop_length": mel["hop_length"]}
         _require(path, {"padding": "center", **mel}, frames)
         _require(path, {"padding": "same", **head}, frames)
-        return {
+        arguments = {
             "sample_rate": mel["sample_rate"],
             "n_fft": mel["n_fft"],
             "hop": mel["hop_length"],
@@ -145,8 +147,23 @@ def _vocos_arguments(checkpoint: Path) -> dict[str, Any]:
             "inner_width": body["intermediate_dim"],
             "depth": body["num_layers"],
         }
-    except (yaml.YAMLError, LookupError, TypeError) as error:
+    except (yaml.YAMLError, OSError, LookupError, TypeError, ValueError) as error:
         raise EarmarkError(f"{path} is not the config of a mel Vocos ({error!r})") from None
+    return _checked(path, Vocos, arguments)
+
+
+def _checked(path: Path, model: type, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Each must be what its default is: a switch, a positive size, or a list of sizes."""
+
+    def like(value: Any, default: Any) -> bool:
+        if isinstance(default, tuple):
+            return isinstance(value, list) and bool(value) and all(like(own, 1) for own in value)
+        return type(value) is type(default) and (isinstance(value, bool) or value > 0)
+
+    known = inspect.signature(model).parameters
+    if bad := [f"{k}={own!r}" for k, own in arguments.items() if not like(own, known[k].default)]:
+        raise EarmarkError(f"{path} is damaged: it gives {some(bad)}")
+    return arguments
 
 
 def _require(path: Path, config: Mapping[str, Any], supported: Mapping[str, Any]) -> None:
