@@ -6,6 +6,7 @@ A model is a bundle, a folder of audio named by id, a class path, a mapping with
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from earmark_tracing.makers import Spec
     from earmark_tracing.pairs import Level
     from earmark_tracing.plan import Selection
+
+log = logging.getLogger(__name__)
 
 _SEEDS = (1234, 42, 913)
 
@@ -74,7 +77,7 @@ def conditions(
     """A dataset in `out` for each condition that these models allow. Later calls can add more."""
     from earmark_data.parts import join_ranks
     from earmark_tracing.conditions import GENUINE, Generation, Systems
-    from earmark_tracing.plan import plan_conditions
+    from earmark_tracing.plan import check_apart, plan_conditions
 
     folder = Path(out)
     if not any((folder / name).exists() for name in (GENUINE, f"{GENUINE}.parts")):
@@ -82,6 +85,8 @@ def conditions(
     plan = plan_conditions(open_dataset(source), _selection(clips, speakers, speaker_count), join)
     with join_ranks(distributed) as ranks:
         systems = Systems.open(vocoder, base, tuned, other_vocoders, ranks.device(device))
+        for notice in dict.fromkeys(check_apart(plan, "the source", systems.learnt_from())):
+            log.warning("%s", notice)
         generation = Generation(plan, lambda name, _: folder / name, seeds, rate, ranks)
         generation.genuine()
         if ranks.rank == 0:

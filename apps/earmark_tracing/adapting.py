@@ -7,6 +7,7 @@ from typing import Any
 
 from earmark_data.dataset import Dataset
 from earmark_models.bundle import Bundle
+from earmark_studies.overlap import check_held_out
 from earmark_studies.recipes import Recipe
 from earmark_studies.spread import over_seeds
 from earmark_studies.workspace import Workspace, file_name
@@ -39,6 +40,8 @@ class Adapter:
             recipe.check({"model.bundle": self.bundle})
         for dataset in self.benchmarks.values():
             dataset.require_both_classes("measuring retention")
+            if self.replay:
+                check_held_out(dataset, self.replay)  # the judges report any lesser overlap
 
     def run(
         self,

@@ -6,12 +6,11 @@ from typing import Any
 
 from earmark_core.errors import EarmarkError
 from earmark_models.bundle import Bundle
-from earmark_models.provenance import DataSeen
 from earmark_models.quality.measures import Measure
 from earmark_studies.workspace import Workspace
 from earmark_tracing.conditions import Generation, in_workspace
 from earmark_tracing.figures import Figure
-from earmark_tracing.makers import Maker, Model
+from earmark_tracing.makers import Maker, Model, trained_on
 from earmark_tracing.plan import Plan, check_apart
 from earmark_tracing.quality import Quality
 from earmark_training.run_folder import checkpoint_bundles
@@ -29,10 +28,6 @@ def checkpoints(run: Path, base: Bundle) -> dict[int, Bundle]:
     if any(own.provenance.get("base") != base.manifest["weights"] for own in found.values()):
         raise EarmarkError(f"{run} was not tuned from {base.path}")
     return found
-
-
-def trained_on(bundle: Bundle) -> list[DataSeen]:
-    return [data for data in bundle.data_seen() if data.role == "train"]
 
 
 def worse(

@@ -13,6 +13,8 @@ from earmark_core.files import digest, write_text
 from earmark_core.units import Waveform
 from earmark_data.dataset import Dataset, splits_in
 from earmark_data.parts import ALONE, Ranks
+from earmark_models.bundle import Bundle
+from earmark_models.provenance import DataSeen
 from earmark_studies.recipes import check_seeds
 from earmark_studies.workspace import Workspace, file_name
 from earmark_tracing.makers import (
@@ -22,6 +24,7 @@ from earmark_tracing.makers import (
     Spec,
     open_synthesiser,
     open_vocoder,
+    trained_on,
 )
 from earmark_tracing.plan import Plan, Segment
 from earmark_tracing.storing import (
@@ -112,6 +115,11 @@ class Systems:
         every = {"R": Maker(rate), "V": self.vocoder, **others, "T": self.base}
         every[self.tuned_name] = self.tuned
         return {name: maker for name, maker in every.items() if maker}
+
+    def learnt_from(self) -> list[DataSeen]:
+        """As far as their bundles tell."""
+        given = [own.given for own in self.by_condition().values() if isinstance(own, Model)]
+        return [data for own in given if isinstance(own, Bundle) for data in trained_on(own)]
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from earmark_core.units import Waveform
 from earmark_data.corpora.tree import Tree
 from earmark_models.bundle import Bundle, choose_device
 from earmark_models.component import Component
+from earmark_models.provenance import DataSeen
 from earmark_models.tts.interfaces import Synthesiser, Vocoder
 from earmark_tracing.plan import HAS_TEXT, Plan
 
@@ -179,6 +180,10 @@ class Model(Maker):
                 assert prompt and prompt.info.text and target.info.text
                 audio = model.speak(target.info.text, heard(prompt), prompt.info.text, own)
         return audio.float().cpu().numpy(), model.sample_rate
+
+
+def trained_on(bundle: Bundle) -> list[DataSeen]:
+    return [data for data in bundle.data_seen() if data.role == "train"]
 
 
 def open_maker(spec: Spec, device: str | None = None, vocoder: Maker | None = None) -> Maker:

@@ -12,7 +12,7 @@ from earmark_data.dataset import Dataset
 from earmark_models.bundle import Bundle
 from earmark_models.quality.measures import Item, Measure, SpeakerSimilarity, Utmos, WordErrorRate
 from earmark_studies.spread import over_seeds
-from earmark_studies.workspace import Workspace, file_name
+from earmark_studies.workspace import Workspace, file_name, identity
 from earmark_tracing.conditions import GENUINE, Conditions, Runs
 from earmark_tracing.figures import Figure
 
@@ -88,8 +88,8 @@ class Quality:
 
 
 def _identity(measure: Measure) -> dict[str, Any]:
-    plain = str | int | float | Path | tuple
+    plain = str | int | float | Path | tuple | list | dict
     settings = {k: v for k, v in vars(measure).items() if isinstance(v, plain) and k != "device"}
     if isinstance(measure, Utmos | SpeakerSimilarity):
         settings["bundle"] = Bundle(measure.bundle).manifest["weights"]
-    return {**settings, "class": str(type(measure)), "method": measure.method}
+    return identity({**settings, "class": str(type(measure)), "method": measure.method})

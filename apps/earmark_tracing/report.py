@@ -105,8 +105,9 @@ def _steps(results: Results) -> Table:
     columns = {"R - V": ("r_v", points), "V - T": ("v_t", points)}
     columns["(V - T) / (R - V)"] = ("ratio", lambda value: number(value, form="{:.1f}"))
     caption = "Differences of mean EER, in points. The ratio needs a fall from R to V."
+    if tuned := next((name for name in ("FT", UNCHOSEN) if name in names), None):
+        columns[f"{tuned} - T"] = ("t_ft", points)
     if "TG" in names:
-        columns[f"{UNCHOSEN if UNCHOSEN in names else 'FT'} - T"] = ("t_ft", points)
         columns["TG - T"] = ("t_tg", points)
         columns["Level's share"] = ("level_share", lambda value: number(value, form="{:.0%}"))
         caption += " Level's share needs a rise from T that exceeds the SD over seeds."

@@ -1,7 +1,6 @@
 """The whole tracing loop in small, from the starter set and with no download."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from earmark_data.dataset import Dataset
@@ -67,19 +66,19 @@ class StarterStudy(Study):
             workspace.fit(name, own.recipe, clips["train"], clips["dev"], own.options).path
             for (name, own), clips in zip(self.recipes.items(), (data, known), strict=True)
         )
-        train, dev, test = (Path(str(data[split].path)) for split in ("train", "dev", "eval"))
+        train, dev, test = (str(data[split].path) for split in ("train", "dev", "eval"))
         findings = TracingStudy(
             {"tiny": detector},
-            {"starter eval": Corpus(str(test), self.clips)},
+            {"starter eval": Corpus(test, self.clips)},
             base=base,
             train=train,
             dev=dev,
             dev_clips=self.clips,
             measures=[SpectrumGap(), DynamicsGap()],
             adapt="tiny",
-            adaptation={"starter train": Pairs(str(train), self.clips, level="match")},
-            replay=Path(str(known["train"].path)),
-            benchmarks={"LPC vocoder and Piper": Path(str(known["eval"].path))},
+            adaptation={"starter train": Pairs(train, self.clips, level="match")},
+            replay=str(known["train"].path),
+            benchmarks={"LPC vocoder and Piper": str(known["eval"].path)},
             **self.settings,
         ).run(workspace)
         return replace(findings, notices=[_TINY, *findings.notices])

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from earmark_core.errors import EarmarkError, some
-from earmark_core.urls import is_url
+from earmark_core.urls import is_url, local_path, redact
 from earmark_data.dataset import Dataset
 from earmark_data.parts import ALONE
 from earmark_models.bundle import Bundle
@@ -19,7 +19,7 @@ from earmark_studies.study import Findings, Study
 from earmark_studies.workspace import Workspace
 from earmark_tracing import figures, report
 from earmark_tracing.adapting import Adapter, cached_judge
-from earmark_tracing.choosing import NONE_QUALIFIES, checkpoints, choose, trained_on
+from earmark_tracing.choosing import NONE_QUALIFIES, checkpoints, choose
 from earmark_tracing.conditions import (
     SEEDS,
     UNCHOSEN,
@@ -28,15 +28,9 @@ from earmark_tracing.conditions import (
     Systems,
     in_workspace,
 )
-from earmark_tracing.makers import Maker, Model
+from earmark_tracing.makers import Maker, Model, trained_on
 from earmark_tracing.pairs import Level, pairs_job
-from earmark_tracing.plan import (
-    HAS_TEXT,
-    Selection,
-    check_apart,
-    plan_conditions,
-    plan_pairs,
-)
+from earmark_tracing.plan import HAS_TEXT, Selection, check_apart, plan_conditions, plan_pairs
 from earmark_tracing.quality import Quality, gather_measures
 
 _DEV_PAIRS = 100  # they only calibrate an adapted detector
@@ -51,8 +45,8 @@ class Speech:
     speakers: str | None = None
     speaker_count: int | None = None
 
-    def open(self, paths: Mapping[str, Path]) -> tuple[Dataset, Selection]:
-        listed = Path(paths.get(self.speakers, self.speakers)) if self.speakers else None
+    def open(self, paths: Mapping[str, str | Path]) -> tuple[Dataset, Selection]:
+        listed = local_path(paths.get(self.speakers, self.speakers)) if self.speakers else None
         dataset = Dataset(paths.get(self.dataset, self.dataset))
         return dataset, Selection(self.clips, listed, self.speaker_count)
 
@@ -85,7 +79,7 @@ class TracingStudy(Study):
         vocoder: Of V, and of the synthesisers.
         other_vocoders: Further ones to compare, by name.
         base: The synthesiser of T.
-        train: Tune `base` on this dataset, on one device.
+        train: Tune `base` on this dataset.
         tuning: The recipe for that.
         run: Or take the checkpoints of this finished `earmark fit`.
         tuned: Or take this synthesiser as it is.
@@ -110,15 +104,15 @@ class TracingStudy(Study):
         self,
         detectors: dict[str, Path] | None = None,
         corpora: dict[str, Corpus] | None = None,
-        paths: dict[str, Path] | None = None,
+        paths: dict[str, str | Path] | None = None,
         vocoder: Vocoder | Path | None = None,
         other_vocoders: dict[str, Vocoder | Path] | None = None,
         base: Synthesiser | Path | None = None,
-        train: Path | None = None,
+        train: str | Path | None = None,
         tuning: Recipe = Recipe("tts/adversarial"),  # noqa: B008
         run: Path | None = None,
         tuned: Synthesiser | Path | None = None,
-        dev: Path | None = None,
+        dev: str | Path | None = None,
         dev_clips: int | None = None,
         utmos: Path | None = None,
         ecapa: Path | None = None,
@@ -127,8 +121,8 @@ class TracingStudy(Study):
         adapt: str | None = None,
         adaptation: dict[str, Pairs] | None = None,
         adaptation_options: dict[str, Any] | None = None,
-        replay: Path | None = None,
-        benchmarks: dict[str, Path] | None = None,
+        replay: str | Path | None = None,
+        benchmarks: dict[str, str | Path] | None = None,
         made: dict[str, Path] | None = None,
         seeds: tuple[int, ...] = SEEDS,
         training_seeds: tuple[int, ...] = (1, 2, 3),
@@ -157,10 +151,10 @@ class TracingStudy(Study):
             name: plan_conditions(*own.open(paths), own.join) for name, own in corpora.items()
         }
         self.seeds, self.published = seeds, published_scores
-        self.train, self.finished, self.tuning = train and Dataset(train), run, tuning
+        self.train, self.finished, self.tuning = Dataset(train) if train else None, run, tuning
         self.dev = plan_conditions(Dataset(dev), Selection(dev_clips)) if dev else None
         self.adaptation = {name: (own, *own.open(paths)) for name, own in adaptation.items()}
-        used = self._check_tuning() if train or run else []
+        used = self.systems.learnt_from() + (self._check_tuning() if train or run else [])
         self.adapter = None
         if adaptation:
             if adapt not in self.detectors or not (dev and (train or run or tuned)):
@@ -169,14 +163,10 @@ class TracingStudy(Study):
                     "and one of --train, --run and --tuned"
                 )
             legacy = {name: Dataset(path) for name, path in (benchmarks or {}).items()}
-            settings = (
-                training_seeds,
-                adaptation_options or {},
-                Dataset(replay) if replay else None,
-            )
+            replayed = Dataset(replay) if replay else None
+            settings = (training_seeds, adaptation_options or {}, replayed)
             self.adapter = Adapter(adapt, self.detectors[adapt], *settings, legacy, self.published)
-            for name, (_, source, selection) in self.adaptation.items():
-                used.append(plan_pairs(source, selection, HAS_TEXT).seen(f"{name}'s adaptation"))
+            used += self._adapted_on(replayed)
         used += [self.dev.seen("the development set")] if self.dev else []
         self.notices = [n for name, own in self.plans.items() for n in check_apart(own, name, used)]
 
@@ -221,7 +211,7 @@ class TracingStudy(Study):
         self.base, given = base.given, vocoder.given
         if self.finished:
             return trained_on([*checkpoints(self.finished, self.base).values()][-1])
-        assert isinstance(self.train, Dataset)
+        assert self.train
         stored = given if isinstance(given, Bundle) else describe(given)
         self.tuned_from = {"model.synthesiser": self.base, "model.vocoder": stored}
         self.tuning.check(self.tuned_from)
@@ -229,11 +219,19 @@ class TracingStudy(Study):
         check_apart(self.dev, "the development set", seen)
         return seen
 
+    def _adapted_on(self, replay: Dataset | None) -> list[DataSeen]:
+        """The clips that adaptation will draw, which a folder of audio narrows to its own."""
+        tuned, used = self.systems.tuned, [DataSeen.of(replay, "train")] if replay else []
+        for name, (_, source, selection) in self.adaptation.items():
+            needs = tuned.needs(source.index["id"].to_list()) if tuned else HAS_TEXT
+            used.append(plan_pairs(source, selection, needs).seen(f"{name}'s adaptation"))
+        return used
+
     def _tune_and_choose(self, workspace: Workspace) -> tuple[dict[str, Any], Maker]:
         assert self.dev
         run, vocoder = self.finished, self.systems.vocoder
         if run is None:
-            assert isinstance(self.train, Dataset)
+            assert self.train
             data, options = (self.train, self.dev.source), self.tuned_from | self.tuning.options
             run = workspace.fit("tuning", self.tuning.recipe, *data, options).path.parent
         choice = choose(run, self.base, vocoder, self.dev, self.measures, self.seeds, workspace)
@@ -268,9 +266,10 @@ class TracingStudy(Study):
         return make("pairs", source, selection), make("dev-pairs", self.dev.source, held_out)
 
 
-def _check_paths(speech: list[Speech], paths: Mapping[str, Path]) -> None:
+def _check_paths(speech: list[Speech], paths: Mapping[str, str | Path]) -> None:
     named = dict.fromkeys(name for own in speech for name in (own.dataset, own.speakers) if name)
     if unknown := [name for name in paths if name not in named]:
-        raise EarmarkError(f"--paths has {some(unknown)}, and the study names {some(named, 20)}")
+        known = some(map(redact, named), 20)
+        raise EarmarkError(f"--paths has {some(unknown)}, and the study names {known}")
     if missing := [n for n in named if not (n in paths or is_url(n) or Path(n).exists())]:
         raise EarmarkError(f"cannot find {some(missing, 20)}; say under --paths where each is")

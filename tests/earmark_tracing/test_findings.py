@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import soundfile
 import yaml
 from sklearn.metrics import roc_curve
 
@@ -10,9 +11,12 @@ from earmark import EarmarkError, trace
 from earmark_models.bundle import Bundle
 from earmark_models.provenance import DataSeen
 from earmark_models.quality.measures import Item
+from earmark_studies.runner import parse_study
 from earmark_studies.spread import over_seeds
+from earmark_studies.workspace import Workspace
 from earmark_tracing.conditions import UNCHOSEN
 from earmark_tracing.figures import steps
+from earmark_tracing.quality import Quality
 from earmark_tracing.stand_ins import DynamicsGap, SpectrumGap
 from tests.earmark_tracing.toys import Loudness, Peak, Scaler, Whistler, write_speech
 from tests.factories import faked, noise
@@ -165,6 +169,64 @@ def test_test_clips_neither_choose_nor_adapt(study, speech):
         study([2], "a", dev=speech.path)
     with pytest.raises(EarmarkError, match="toy are also in x's adaptation"):
         study([2], "b", adapt="own", adaptation={"x": {"dataset": "speech"}})
+
+
+def test_test_clips_are_not_replayed(study, speech, toy, tmp_path):
+    source = write_speech(tmp_path / "more", ["eve"], seed=200)
+    adapting = {"adapt": "own", "adaptation": {"x": {"dataset": source.path}}}
+    with pytest.raises(EarmarkError, match="toy are also in corpus/data"):
+        study([2], "a", **adapting, replay=speech.path)
+    with pytest.raises(EarmarkError, match="were used for fitting"):
+        study([2], "b", **adapting, replay=toy["eval"].path, benchmarks={"old": toy["eval"].path})
+
+
+def test_a_synthesiser_is_not_traced_on_the_clips_that_it_learnt(study, speech, tmp_path):
+    tuned = Bundle.create(tmp_path / "tuned", Whistler(), seen=[DataSeen.of(speech, "train")])
+    with pytest.raises(EarmarkError, match="toy are also in corpus/data"):
+        study([2], run=None, tuned=tuned.path)
+    with pytest.raises(EarmarkError, match="the source are also in corpus/data"):
+        trace.conditions(speech, tmp_path / "c", tuned=tuned.path)
+
+
+def test_adaptation_is_checked_on_the_clips_that_a_folder_has(study, speech, tmp_path):
+    (made := tmp_path / "made").mkdir()
+    for number in range(4):
+        soundfile.write(made / f"cy{number}.wav", noise(0.5), 16_000)
+    (tmp_path / "list").write_text("cy")
+    drawn = trace.pairs(speech, tmp_path / "p", Whistler(), speaker_count=1)
+    assert "cy" not in drawn.index["speaker"]
+    changes = {"corpora": {"toy": {"dataset": "speech", "speakers": tmp_path / "list"}}}
+    changes["adaptation"] = {"x": {"dataset": "speech", "speaker_count": 1}}
+    with pytest.raises(EarmarkError, match="toy are also in x's adaptation"):
+        study([2], run=None, tuned=made, adapt="own", **changes)
+
+
+def test_the_study_keeps_urls_whole():
+    url = "https://example.invalid/data?signature=a//b/"
+    options = [f"--{key}={url}" for key in ("train", "dev", "replay", "paths.a", "benchmarks.a")]
+    config = parse_study(["tracing/paper", "--out=unused", *options])[2]
+    assert {config.train, config.dev, config.replay} == {url}
+    assert config.paths == config.benchmarks == {"a": url}
+
+
+def test_a_figure_is_measured_again_when_a_setting_changes(speech, tmp_path):
+    class Total(Loudness):
+        def __init__(self, parts):
+            self.parts = parts
+
+        def measure(self, items):
+            return sum(self.parts)
+
+    for parts in ([1], [1, 2], {5: "five"}, {6: "six"}):
+        found = Quality([Total(parts)], Workspace(tmp_path)).of({None: speech}, speech)
+        assert found["Loudness"]["mean"] == sum(parts)
+
+
+def test_the_step_to_ft_needs_no_tg(speech, make_bundle, tmp_path, cli):
+    for role in ("base", "tuned"):
+        trace.conditions(speech, tmp_path / "c", clips=2, seeds=[1], **{role: Whistler()})
+    out = cli("trace", "table", tmp_path / "c", "--detector", make_bundle().path)[1]
+    assert "FT - T" in out and "TG" not in out
 
 
 def test_the_paper_study_names_the_paths_that_it_lacks(make_bundle, tmp_path):
