@@ -67,10 +67,10 @@ def scores_in_memory(frame: pl.DataFrame, spoof_is: int | None = None) -> pl.Dat
     """A user's own frame, in which higher means spoof, gets the checks that a file would."""
     if "status" in frame.columns:
         return frame
-    words = {name: pl.String for name in ("id", "label") if name in frame.columns}
-    table = Table(Path("the score table"), frame.cast(words).with_row_index(LINE, 1))  # type: ignore[arg-type]
-    table.require("score")
-    return _checked(table, "spoof", spoof_is)
+    if not {"id", "score"}.issubset(frame.columns):
+        raise EarmarkError("a score table needs the columns id and score")
+    frame = frame.with_columns(pl.col("^(id|label)$").cast(pl.String)).with_row_index(LINE, 1)
+    return _checked(Table(Path("the score table"), frame), "spoof", spoof_is)
 
 
 def _checked(table: Table, higher_is: Polarity | None, spoof_is: int | None) -> pl.DataFrame:
