@@ -1,6 +1,7 @@
 """Training and development data for every task, as waveforms or as cached features."""
 
 import logging
+import signal
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -140,6 +141,7 @@ class ClipDataModule(LightningDataModule):
             collate_fn=self.collate,
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
+            worker_init_fn=_outlive_warning,
             pin_memory=bool(self.trainer and self.trainer.strategy.root_device.type == "cuda"),
         )
 
@@ -212,6 +214,11 @@ class FeatureDataModule(ClipDataModule):
         cache = FeatureCache(dataset, positions, self.spec.extractor(), self.precision, self.cache)
         self.caches[dataset.path] = cache
         return _Features(dataset, cache)
+
+
+def _outlive_warning(_worker: int) -> None:
+    """A scheduler may signal every process, and a dead worker would keep the run from saving."""
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
 
 
 @dataclass

@@ -67,6 +67,8 @@ def run_study(arguments: Sequence[str]) -> tuple[Path | None, dict[str, Any]]:
     kind, parser, config = parse_study(arguments)
     dumped = redact(json.loads(parser.dump(config, format="json")))
     settings = {key: value for key, value in dumped.items() if key not in _HOW_IT_RUNS}
+    defaults = parser.get_defaults()
+    unset = [key for key in settings if defaults.get(key) is None]
     built = vars(parser.instantiate(config))
     study = kind(**{k: v for k, v in built.items() if k not in ("config", "study", *_HOW_IT_RUNS)})
     out, results = local_path(config.out), {}
@@ -74,7 +76,7 @@ def run_study(arguments: Sequence[str]) -> tuple[Path | None, dict[str, Any]]:
         if ranks.rank:
             serve(ranks)
         else:
-            results = _conduct(study, config, settings, ranks, layout)
+            results = _conduct(study, config, settings, unset, ranks, layout)
             ranks.gather(None)
         return None if ranks.rank else out / "report.html", ranks.gather(results)[0]
 
@@ -93,12 +95,17 @@ def _processes(devices: int | None) -> Iterator[tuple[Ranks, dict[str, Any]]]:
 
 
 def _conduct(
-    study: Study, config: Namespace, settings: dict[str, Any], ranks: Ranks, layout: dict[str, Any]
+    study: Study,
+    config: Namespace,
+    settings: dict[str, Any],
+    unset: list[str],
+    ranks: Ranks,
+    layout: dict[str, Any],
 ) -> dict[str, Any]:
     out, tracking = config.out, Tracking.of(config)
     with work_folder(out, _MARKER):
         if not config.overwrite:
-            _check_same(out, settings)
+            _check_same(out, settings, unset)
         if not (id := (out / _MARKER).read_text()):
             write_text(out / _MARKER, id := uuid.uuid4().hex[:12])
         group = tracking.wandb_group or f"{file_name(out.resolve().name)}-{id}"
@@ -118,8 +125,10 @@ def _conduct(
     return dict(json.loads(text))
 
 
-def _check_same(out: Path, settings: dict[str, Any]) -> None:
-    before = read_json(path)["config"] if (path := out / "results.json").exists() else {}
+def _check_same(out: Path, settings: dict[str, Any], unset: list[str]) -> None:
+    """`unset` are the options that have no value by default."""
+    path = out / "results.json"
+    before = dict.fromkeys(unset) | read_json(path)["config"] if path.exists() else {}
     if changed := [key for key in before if before[key] != settings.get(key)]:
         raise EarmarkError(
             f"{out} holds results for another {', '.join(changed)}; choose another --out, or "

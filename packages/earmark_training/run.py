@@ -97,11 +97,15 @@ class _Run:
         self.config = config = parse(self.parser, arguments)
         if config.trainer.max_epochs is None and config.trainer.max_steps < 0:
             raise EarmarkError("say how long to train, with --trainer.max_epochs or max_steps")
-        self.settings = redact(json.loads(self.parser.dump(config, format="json")))
+        self.settings, resolved = (
+            redact(json.loads(self.parser.dump(config, format="json", skip_unset=skip)))
+            for skip in (True, False)
+        )
         self.data: ClipDataModule = self._build("data")
         self.seen = [DataSeen.of(own, "train") for own in self.data.learnt]
         self.seen.append(DataSeen.of(self.data.dev, "dev"))
-        self.folder = RunFolder(config.out, self.settings, [own.fingerprint for own in self.seen])
+        fingerprints = [own.fingerprint for own in self.seen]
+        self.folder = RunFolder(config.out, self.settings, resolved, fingerprints)
         self.tracking, self.best = Tracking.of(config), KeepBest()
         self.wandb: Any = None
 

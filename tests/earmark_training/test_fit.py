@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,10 +13,12 @@ from lightning import Callback
 import earmark
 from earmark import EarmarkError
 from earmark_core.shipped import shipped_names
+from earmark_data.datamodules import InputSpec, WaveformDataModule
 from earmark_metrics.eer import Trials
 from earmark_models.bundle import Bundle
 from earmark_training.config import build_parser, parse
 from earmark_training.metrics import EqualErrorRate
+from earmark_training.run_folder import RunFolder
 from tests.factories import PROBE_OPTIONS, Spectra, write_corpus
 
 WHISTLE_OPTIONS = {
@@ -196,3 +199,38 @@ def test_the_training_metric_does_not_depend_on_batches_or_offset(offset):
     for part in np.array_split(np.argsort(scores), 7):
         metric.update(torch.from_numpy(scores[part]), torch.from_numpy(is_spoof[part]))
     assert metric.compute().item() == pytest.approx(Trials.of(scores, is_spoof).eer().rate)
+
+
+def test_an_option_that_was_unset_makes_another_run(toy, tmp_path):
+    short = {"config": "detector/aasist", "trainer__max_epochs": 1}
+    fit(toy, tmp_path, **short)
+    earmark.fit(tmp_path / "config.yaml", toy["train"], toy["dev"], tmp_path)
+    for key, value in (("trainer__gradient_clip_val", 0.1), ("model__detector__window", 8000)):
+        with pytest.raises(EarmarkError, match=f"differs in .*{key.split('__')[-1]}"):
+            fit(toy, tmp_path, **short, **{key: value})
+
+
+@pytest.mark.parametrize("change", [{"train_share": 2}, {"part": {"class_path": "a.B"}}])
+def test_changes_are_seen_in_options_of_any_name_and_shape(tmp_path, change):
+    def claim(**own):
+        settings = {"model": {}, "data": {"init_args": {"train_share": 1, "part": None, **own}}}
+        with RunFolder(tmp_path, settings, settings, []).claim() as id:
+            (tmp_path / "last.ckpt").touch()
+            return id
+
+    assert claim() == claim(train="moved", from_a_later_release=1)
+    with pytest.raises(EarmarkError, match=f"differs in data.init_args.{next(iter(change))}"):
+        claim(**change)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_loader_workers_outlive_the_signal_that_asks_for_a_checkpoint(toy):
+    def signalled(clip, rng):
+        os.kill(os.getpid(), signal.SIGUSR1)
+        return clip
+
+    places = {"train": toy["train"].path, "dev": toy["dev"].path}
+    data = WaveformDataModule([signalled], **places, num_workers=1)
+    data.bind(InputSpec(16_000, 0.25), 0)
+    data.setup("fit")
+    assert sum(map(len, data.train_dataloader())) == len(toy["train"])
