@@ -28,8 +28,8 @@ from earmark_models.provenance import DataSeen
 
 
 def fit(
-    experts: Mapping[str, Sequence[Path]],
-    target: Path,
+    experts: Mapping[str, Sequence[str | Path]],
+    target: str | Path,
     out: Path,
     settings: ExpertSettings,
     objective: Objective = "balanced",
@@ -46,7 +46,7 @@ def fit(
     tuning.require_both_classes("tuning")
     windows = open_embedder(embedder, window, hop, device)
     sources = [measure(name, own, windows) for name, own in datasets.items()]
-    found = fit_ensemble(sources, measure(target.name, tuning, windows), settings, objective)
+    found = fit_ensemble(sources, measure(tuning.path.name, tuning, windows), settings, objective)
     return found.save(out, windows), found
 
 

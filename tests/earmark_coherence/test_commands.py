@@ -9,10 +9,13 @@ from scipy.special import expit
 import earmark
 from earmark_coherence import jobs
 from earmark_coherence.embedding import WindowEmbedder
+from earmark_coherence.study.study import _open_all
 from earmark_coherence.training import ExpertSettings
 from earmark_core.errors import EarmarkError
+from earmark_core.urls import as_location
 from earmark_studies.runner import parse_study
 from tests.factories import RATE
+from tests.servers import QUERY, SECRET, serve
 
 
 @pytest.fixture(autouse=True)
@@ -173,3 +176,20 @@ def test_the_shipped_studies(world):
     coverage = found["ensemble"]["searched"]["eval"]["coverage"]
     assert coverage["spoof"] == {"total": 37, "scored": 37}
     assert found["experts"]["in_distribution"]["train/griffin-lim"]["spoof"] == 23
+
+
+def test_remote_datasets_leave_no_secret_in_the_bundle(world, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serve(world / "data") as server:
+        first, second, target = (
+            f"http://{server.host}/{name}?{QUERY}" for name in ("first", "second", "target")
+        )
+        status, *printed = cli(
+            *("coherence", "fit", "--expert", "a", first, "--expert", "b", second),
+            *("--target", target, "--embedder", world / "spectra", "--out", "remote"),
+        )
+        assert len(_open_all(as_location(f"http://{server.host}?{QUERY}"), ["first+second"])) == 2
+    stored = [path.read_text() for path in (tmp_path / "remote").rglob("*.json")]
+    assert status == 0
+    assert stored
+    assert not any(SECRET in text for text in (*printed, *stored))

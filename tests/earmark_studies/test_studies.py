@@ -119,3 +119,26 @@ def test_a_run_cannot_start_processes_of_its_own(toy, tmp_path):
     options = {"trainer.devices": 2, "trainer.accelerator": "cpu"}
     with pytest.raises(EarmarkError, match="study's own --devices"):
         Workspace(tmp_path).fit("a", "detector/aasist", toy["train"], toy["dev"], options)
+
+
+class Offset(Squares):
+    def __init__(self, offset: int | None = None) -> None:
+        super().__init__([offset or 0])
+
+
+def test_an_option_that_was_unset_counts_as_a_change(tmp_path):
+    (config := tmp_path / "s.yaml").write_text(f"study: {__name__}.Offset")
+    for _ in range(2):
+        earmark.study(config, tmp_path / "out")
+    with pytest.raises(EarmarkError, match="another offset"):
+        earmark.study(config, tmp_path / "out", {"offset": 3})
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("streaming", "dev"), ("streaming", "test"), ("coherence", "data")]
+    + [("partial-spoof", key) for key in ("train", "dev", "test", "follow_up")],
+)
+def test_a_signed_url_reaches_a_study_unchanged(name, key):
+    url = "https://127.0.0.1/data?sig=a//b/"  # only parsed
+    assert parse_study([f"{name}/starter", f"--{key}={url}", "--out=x"])[2][key] == url

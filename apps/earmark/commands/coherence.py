@@ -39,7 +39,6 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument(
         "--target",
-        type=Path,
         required=True,
         metavar="DATASET",
         help="a fifth of it tunes the weights and threshold, and the rest is reported",
@@ -108,7 +107,7 @@ def fit(
     expert: list[list[str]], features: Any, selection: Any, seed: int, json: bool, **options: Any
 ) -> None:
     """Train experts, and tune their ensemble."""
-    experts = {name: [*map(Path, datasets)] for name, *datasets in expert}
+    experts = {name: datasets for name, *datasets in expert}
     if len(experts) < len(expert) or not all(experts.values()):
         raise EarmarkError("give each --expert a name of its own, and then its datasets")
 

@@ -18,6 +18,7 @@ from earmark_coherence.training import ExpertSettings
 from earmark_coherence.tuning import Mixture, Objective, check_expert_count
 from earmark_core.errors import EarmarkError, some
 from earmark_core.units import Seconds
+from earmark_core.urls import Location, as_location
 from earmark_data.dataset import Dataset
 from earmark_studies.study import Findings, Study
 from earmark_studies.workspace import Workspace
@@ -73,7 +74,7 @@ class CoherenceStudy(Study):
         self,
         domains: Domains,
         expert: ExpertSettings,
-        data: Path | None = None,
+        data: str | Path | None = None,
         starter: bool = False,
         embedder: str = "msclap",
         other_embedders: Sequence[str] = (),
@@ -100,7 +101,7 @@ class CoherenceStudy(Study):
                 f"labelled must be at least {2 * FEWEST_PER_CLASS}, threshold between 0 and 1, "
                 "and hold_out above 0 and up to 0.5"
             )
-        self.datasets = _open_all(data, domains.names()) if data else {}
+        self.datasets = _open_all(as_location(data), domains.names()) if data else {}
         self.domains, self.settings, self.objective = domains, expert, objective
         self.embedder, self.other_embedders, self.device = embedder, other_embedders, device
         self.window, self.hop, self.hold_out, self.labelled = window, hop, hold_out, labelled
@@ -170,9 +171,9 @@ _STARTER_NOTICE = (
 )
 
 
-def _open_all(folder: Path, names: Sequence[str]) -> dict[str, Dataset]:
+def _open_all(folder: Location, names: Sequence[str]) -> dict[str, Dataset]:
     parts = list(dict.fromkeys(part for name in names for part in name.split("+")))
-    if missing := [part for part in parts if not (folder / part).is_dir()]:
+    if isinstance(folder, Path) and (missing := [p for p in parts if not (folder / p).is_dir()]):
         raise EarmarkError(f"{folder} lacks these datasets: {some(missing, 20)}")
     return {part: Dataset(folder / part) for part in parts}
 
