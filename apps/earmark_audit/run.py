@@ -18,7 +18,7 @@ from earmark_audit.scoring import Scorer
 from earmark_audit.settings import Settings
 from earmark_audit.subjects import Subject, names_of
 from earmark_core.errors import EarmarkError
-from earmark_core.files import check_new_folder, digest, to_json, write_text
+from earmark_core.files import atomic, check_new_folder, digest, to_json, work_folder, write_text
 from earmark_core.labels import Label
 from earmark_data.dataset import Dataset
 from earmark_models.bundle import Bundle
@@ -40,25 +40,43 @@ def run_audit(
     subjects = [Subject.of(*pair, dataset.index, settings.deadline) for pair in named]
     conditions = choose_conditions(settings, dataset, subjects)
     request = _request(subjects, conditions, settings)
-    if (out / "results.json").exists() and not overwrite:
-        before = read_json(out / "results.json").get("settings", {})
-        if changed := [key for key in request if before.get(key) != request[key]]:
-            raise EarmarkError(
-                f"{out} holds an audit with other {', '.join(changed)}; choose another --out, or "
-                "pass --overwrite to replace its report and reuse its scores"
-            )
-    out.mkdir(exist_ok=True)
-    (out / _MARKER).touch()
+    with work_folder(out, _MARKER):
+        if (out / "results.json").exists() and not overwrite:
+            _check_same(out, request)
+        scorer = Scorer(dataset, subjects, out, settings.seed)
+        cost = partial(scorer.cost, conditions)
+        sample = choose_sample(dataset, settings, out / "sample.json", overwrite, cost)
+        tables = {
+            one.name: scorer.tables(one, sample, f"{number}/{len(conditions)} {one.name}")
+            for number, one in enumerate(conditions, 1)
+        }
+        measurer = Measurer(dataset.index[sample], subjects, tables, settings.seed)
+        results = _results(dataset, sample, measurer, conditions, settings, request)
+        text = to_json(results)
+        with atomic(out / "results.json") as record, atomic(out / "report.html") as page:
+            write_report(page, results, {s.name: measurer.scores(s) for s in subjects})
+            write_text(record, text)
+    return json.loads(text)
 
-    scorer = Scorer(dataset, subjects, out, settings.seed)
-    cost = partial(scorer.cost, conditions)
-    sample = choose_sample(dataset, settings, out / "sample.json", overwrite, cost)
-    tables = {
-        one.name: scorer.tables(one, sample, f"{number}/{len(conditions)} {one.name}")
-        for number, one in enumerate(conditions, 1)
-    }
-    clips = dataset.index[sample]
-    measurer = Measurer(clips, subjects, tables, settings.seed)
+
+def _check_same(out: Path, request: dict[str, Any]) -> None:
+    before = read_json(out / "results.json").get("settings", {})
+    if changed := [key for key in request if key in before and before[key] != request[key]]:
+        raise EarmarkError(
+            f"{out} holds an audit with other {', '.join(changed)}; choose another --out, or "
+            "pass --overwrite to replace its report and reuse its scores"
+        )
+
+
+def _results(
+    dataset: Dataset,
+    sample: Sequence[int],
+    measurer: Measurer,
+    conditions: Sequence[Condition],
+    settings: Settings,
+    request: dict[str, Any],
+) -> dict[str, Any]:
+    subjects, clips = measurer.subjects, measurer.clips
     calls = [one for one in conditions if one.needs == "rule"]
     with_cues = settings.wants("shortcuts") and not settings.only
     results = {
@@ -75,10 +93,7 @@ def run_audit(
         "versions": versions(),
     }
     results["findings"] = find(results, settings.tolerance)
-    text = to_json(results)
-    write_report(out / "report.html", results, {s.name: measurer.scores(s) for s in subjects})
-    write_text(out / "results.json", text)
-    return json.loads(text)
+    return results
 
 
 def _request(
@@ -86,6 +101,7 @@ def _request(
 ) -> dict[str, Any]:
     return {
         "bundles": [[subject.name, digest(subject.bundle.manifest)] for subject in subjects],
+        "thresholds": [subject.threshold for subject in subjects],
         "conditions": [condition.name for condition in conditions],
         "coverages": list(settings.coverages),
         **{key: getattr(settings, key) for key in ("deadline", "tolerance", "seed", "budget")},

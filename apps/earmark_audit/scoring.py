@@ -1,6 +1,5 @@
 """Making each condition's audio once, and scoring it with every detector."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -9,6 +8,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 import polars as pl
 import torch
@@ -30,7 +30,7 @@ from earmark_models.provenance import versions
 from earmark_streaming.scoring import prefix_rows, start_call
 from earmark_studies.workspace import Workspace, file_name, identity
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_CORES = joblib.cpu_count()
 _CHUNK_CLIPS, _CHUNK_SECONDS = 64, 600  # two chunks of audio are held at a time
 _ABOUT = dict.fromkeys(("id", "label", "speaker", "attack"), pl.String)
 _HEARD = "heard"  # a column: the digest of the audio that a user's condition made

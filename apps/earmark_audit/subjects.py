@@ -7,8 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from earmark_core.errors import EarmarkError
+from earmark_core.media import distinct_ends
 from earmark_core.units import Seconds, to_samples
+from earmark_data.index import mostly_among
 from earmark_evaluation.scoring import with_overlap
 from earmark_metrics.calibration import Calibration
 from earmark_models.bundle import Bundle
@@ -105,16 +106,9 @@ class Subject:
 def names_of(paths: Sequence[Path]) -> list[str]:
     """The shortest ends of the paths that differ. A run's `model` goes by the run's name."""
     folders = [path.resolve() for path in paths]
-    if not folders or len(set(folders)) < len(folders):
-        raise EarmarkError("name at least one bundle, and none twice")
     short = [path.parent if path.name == "model" else path for path in folders]
-    folders = short if len(set(short)) == len(short) else folders
-    depth = 1
-    while len({path.parts[-depth:] for path in folders}) < len(folders):
-        depth += 1
-    return ["/".join(path.parts[-depth:]) for path in folders]
+    return distinct_ends(short if len(set(short)) == len(short) else folders, "bundle")
 
 
 def _fitted_on(record: dict[str, Any] | None, clips: pl.DataFrame) -> bool:
-    used = record["data"]["clips"] if record else []
-    return 2 * clips["digest"].is_in(used).sum() > len(clips)
+    return record is not None and mostly_among(clips, record["data"]["clips"])

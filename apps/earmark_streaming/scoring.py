@@ -13,7 +13,7 @@ from earmark_core.labels import Status
 from earmark_core.progress import progress
 from earmark_core.units import Samples, Waveform
 from earmark_evaluation.inputs import Inputs, Loaded
-from earmark_evaluation.judging import status_of
+from earmark_evaluation.judging import inference, status_of
 from earmark_models.detector import Detector
 from earmark_streaming.onset import from_onset
 from earmark_streaming.schedule import Schedule
@@ -51,7 +51,7 @@ def score_prefixes(
         for number, own in enumerate(ends)
         if Status.OK in statuses[number]
     }
-    with torch.inference_mode():
+    with inference(detector.device, "float32"):
         found = detector.score_prefixes(
             [torch.from_numpy(clips[number]).to(detector.device) for number in wanted],
             [torch.tensor(own, device=detector.device) for own in wanted.values()],

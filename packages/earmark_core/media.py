@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from earmark_core.errors import EarmarkError
+from earmark_core.urls import Location
 
 _AUDIO = (
     ".wav .flac .mp3 .ogg .oga .opus .m4a .aac .amr .awb .aif .aiff .au .caf .sph .wma .wv .w64 "
@@ -81,3 +82,13 @@ def file_ids(paths: Sequence[Path]) -> list[str]:
         uses = Counter(ids)
         ids = [i if uses[i] == 1 else p.as_posix() for i, p in zip(ids, longer, strict=True)]
     return ids
+
+
+def distinct_ends(places: Sequence[Location], what: str) -> list[str]:
+    """The ends of the paths, as long as is needed to tell them apart."""
+    paths = [place.resolve().parts for place in places]
+    for length in range(1, max(map(len, paths), default=0) + 1):
+        names = ["/".join(parts[-length:]) for parts in paths]
+        if len(set(names)) == len(names):
+            return names
+    raise EarmarkError(f"name at least one {what}, and none twice")

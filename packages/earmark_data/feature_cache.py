@@ -21,6 +21,7 @@ from earmark_core.progress import progress
 from earmark_core.protocols import FeatureExtractor, LayeredExtractor
 from earmark_core.tables import read_parquet
 from earmark_data.dataset import Dataset
+from earmark_data.float32 import whole_float32
 from earmark_data.shards import LOCATION_SCHEMA, read_payload, shard_name, write_shard
 
 Precision = Literal["float32", "float16"]
@@ -143,7 +144,7 @@ class FeatureCache:
         }
         for folder in locations:
             discard_scratch(folder / shard_name(number))
-        with ExitStack() as stack:
+        with whole_float32(), ExitStack() as stack:
             writers = {
                 f: stack.enter_context(write_shard(f / shard_name(number))) for f in locations
             }

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -85,6 +86,11 @@ def extra_columns(index: pl.DataFrame) -> dict[str, pl.Expr]:
         field: pl.col("extra").list.eval(value.filter(name == field)).list.first()
         for field in fields
     }
+
+
+def mostly_among(index: pl.DataFrame, digests: Sequence[str]) -> bool:
+    """Whether more than half of the clips are among these recordings."""
+    return 2 * int(index["digest"].is_in(digests).sum()) > len(index)
 
 
 def _read(folder: Location) -> tuple[pl.DataFrame, dict[str, str]]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from earmark_core.errors import EarmarkError, some
 from earmark_core.files import atomic, check_new_folder
 from earmark_core.labels import Label
+from earmark_core.media import distinct_ends
 from earmark_core.urls import REMOTES
 from earmark_data import alignments
 from earmark_data.conditions import Condition, column, matches
@@ -53,7 +54,7 @@ def mix_datasets(
     The draw is the largest that repeats no clip, unless `clips` gives its size.
     """
     check_new_folder(out)
-    names = short_names(datasets)
+    names = distinct_ends([dataset.path for dataset in datasets], "dataset")
     parts = [_rows(dataset, number) for number, dataset in enumerate(datasets)]
     if weights is not None or clips is not None:
         sizes = np.array([len(dataset) for dataset in datasets])
@@ -106,16 +107,6 @@ def split_dataset(
         if lacking := [name for name, split in splits.items() if not split.count(label)]:
             log.warning("no %s clip is in %s", label, some(lacking))
     return splits
-
-
-def short_names(datasets: Sequence[Dataset]) -> list[str]:
-    """The ends of their paths, as long as is needed to tell them apart."""
-    paths = [dataset.path.resolve().parts for dataset in datasets]
-    for length in range(1, max(map(len, paths), default=0) + 1):
-        names = ["/".join(parts[-length:]) for parts in paths]
-        if len(set(names)) == len(names):
-            return names
-    raise EarmarkError("name one or more datasets, and each only once")
 
 
 def _rows(dataset: Dataset, number: int = 0) -> pl.DataFrame:

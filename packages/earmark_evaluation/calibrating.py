@@ -12,6 +12,7 @@ from earmark_core.labels import Label, Status
 from earmark_core.units import Waveform
 from earmark_data.dataset import Dataset
 from earmark_data.feature_cache import FeatureCache
+from earmark_data.index import mostly_among
 from earmark_evaluation.inputs import Inputs
 from earmark_evaluation.scanning import scan, window_size
 from earmark_evaluation.scoring import score_inputs
@@ -78,6 +79,7 @@ def fit_calibration(
     channel: Channel | None,
 ) -> Calibration:
     """From a score table of the dataset, in its order. `weights` is their digest."""
+    _check_judged(table.head(len(dataset)), dataset)
     table = table.with_row_index("position").filter(status=Status.OK.value)
     trials = Trials(table.filter(_GENUINE)["score"], table.filter(~_GENUINE)["score"])
     if trials.auc() <= 0.5:
@@ -107,7 +109,7 @@ def refuse_training_clips(bundle: Bundle, dataset: Dataset) -> None:
 
     def served_for(role: str) -> bool:
         used = [clip for data in bundle.data_seen() if data.role == role for clip in data.clips]
-        return 2 * dataset.index["digest"].is_in(used).sum() > len(dataset)
+        return mostly_among(dataset.index, used)
 
     if served_for("train"):
         raise EarmarkError(f"{bundle.path} was trained on {dataset.path}; calibrate on other clips")
@@ -118,6 +120,23 @@ def refuse_training_clips(bundle: Bundle, dataset: Dataset) -> None:
             bundle.path,
             dataset.path,
         )
+
+
+def _check_judged(table: pl.DataFrame, dataset: Dataset) -> None:
+    for label in Label:
+        statuses = table.filter(label=label.value)["status"]
+        unjudged = statuses.filter(statuses != Status.OK.value)
+        cause = " or ".join(unjudged.unique().sort()).replace("_", " ")
+        if len(unjudged) == len(statuses):
+            raise EarmarkError(
+                f"{dataset.path}: calibration needs {label} scores, and every {label} clip is "
+                f"{cause} for this detector"
+            )
+        if len(unjudged):
+            log.warning(
+                "%s: calibrating without %d of %d %s clips, which are %s",
+                *(dataset.path, len(unjudged), len(statuses), label, cause),
+            )
 
 
 def _frame_threshold(table: pl.DataFrame) -> float | None:

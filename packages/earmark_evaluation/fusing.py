@@ -16,6 +16,7 @@ from earmark_core.files import atomic, check_new_folder, digest
 from earmark_core.labels import Label, Status
 from earmark_core.progress import progress
 from earmark_data.dataset import Dataset
+from earmark_data.index import mostly_among
 from earmark_evaluation.calibrating import (
     FUSION,
     check_shares,
@@ -148,7 +149,7 @@ def _origin(member: Bundle, dataset: Dataset) -> dict[str, Any]:
     return {
         "name": "/".join(member.path.resolve().parts[-2:]),
         "weights": member.manifest["weights"],
-        "met_dev": 2 * dataset.index["digest"].is_in(chosen_on).sum() > len(dataset),
+        "met_dev": mostly_among(dataset.index, chosen_on),
         "provenance": {key: value for key, value in member.provenance.items() if key != "data"},
     }
 

@@ -16,6 +16,7 @@ from earmark_core.grid import FrameGrid
 from earmark_core.labels import Status
 from earmark_core.units import Seconds, Waveform
 from earmark_data.batching import pad
+from earmark_data.float32 import whole_float32
 from earmark_models.detector import Detector, DetectorOutput
 
 Key = TypeVar("Key")
@@ -56,7 +57,7 @@ def inference(device: torch.device, precision: Precision) -> Iterator[None]:
     rounding = (
         nullcontext() if precision == "float32" else torch.autocast(device.type, torch.bfloat16)
     )
-    with torch.inference_mode(), rounding:
+    with torch.inference_mode(), whole_float32(), rounding:
         yield
 
 

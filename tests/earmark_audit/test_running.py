@@ -9,6 +9,7 @@ from earmark_audio.channels import MissingCodecError
 from earmark_audio.channels.native import Library
 from earmark_audit import scoring
 from earmark_audit.subjects import names_of
+from earmark_core.files import work_folder
 from earmark_data.dataset import Dataset
 from earmark_data.index import write_index
 from earmark_models.bundle import Bundle
@@ -170,3 +171,17 @@ def test_a_folder_of_other_things_is_left_alone(sound, biased, tmp_path):
 def test_bundles_get_short_distinct_names(tmp_path):
     assert names_of([tmp_path / "a/model", tmp_path / "b"]) == ["a", "b"]
     assert names_of([tmp_path / "a/x", tmp_path / "b/x"]) == ["a/x", "b/x"]
+
+
+def test_two_live_audits_cannot_share_a_folder(sound, biased, tmp_path):
+    refusal = pytest.raises(earmark.EarmarkError, match="another run")
+    with work_folder(tmp_path, ".earmark-audit"), refusal:
+        audit(sound, biased["test"], tmp_path, only=["clean"])
+
+
+def test_another_threshold_replaces_a_report_only_when_asked(toy_bundle, biased, tmp_path):
+    bundle = toy_bundle("whistle")
+    audit(bundle, biased["test"], tmp_path, only=["clean"])
+    earmark.calibrate(bundle, biased["dev"], prior=0.1)
+    with pytest.raises(earmark.EarmarkError, match="other thresholds"):
+        audit(bundle, biased["test"], tmp_path, only=["clean"])

@@ -7,8 +7,10 @@ import torch
 import earmark
 from earmark import BadFilesError, EarmarkError
 from earmark_data.batching import pad
+from earmark_data.feature_cache import FeatureCache
+from earmark_data.float32 import whole_float32
 from earmark_metrics.score_table import read_scores
-from tests.factories import RATE, faked, noise
+from tests.factories import RATE, Spectra, faked, noise
 
 
 @pytest.fixture
@@ -128,3 +130,34 @@ def test_bfloat16_is_used_when_asked_for_and_recorded(make_bundle, toy, toy_tabl
     assert found.score == pytest.approx(rounded["score"][1]) != exact["score"][1]
     with pytest.raises(EarmarkError, match="float32 or bfloat16"):
         earmark.score(bundle, file, precision="float16")
+
+
+def test_a_gpu_would_not_round_to_tf32(make_bundle, toy, tmp_path):
+    def precisions():
+        return torch.backends.cudnn.conv.fp32_precision, torch.backends.cudnn.rnn.fp32_precision
+
+    bundle, encoder, before, seen = make_bundle(calibrated=False), Spectra(), precisions(), []
+    for model in (bundle.detector, encoder):
+        model.register_forward_hook(lambda own, *_: seen.append((own, precisions())))
+    earmark.score(bundle, toy["dev"])
+    FeatureCache(toy["dev"], np.arange(2), encoder, root=tmp_path)
+    assert set(seen) == {(model, ("ieee", "ieee")) for model in (bundle.detector, encoder)}
+
+    first, second = whole_float32(), whole_float32()  # as two threads may overlap
+    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+    assert precisions() == ("ieee", "ieee")
+    second.__exit__(None, None, None)
+    assert precisions() == before == ("tf32", "tf32")
+
+
+def test_a_calibration_names_the_clips_that_it_cannot_judge(make_bundle, mixed, tmp_path, caplog):
+    def dataset(name, rows):
+        (mixed / "t.csv").write_text(f"file,label\n{rows}")
+        return earmark.prepare("table", mixed / "t.csv", tmp_path / name)[""]
+
+    bundle = make_bundle(calibrated=False)
+    with pytest.raises(EarmarkError, match=r"none: .* every bonafide clip is silent for"):
+        earmark.calibrate(bundle, dataset("none", "quiet.wav,real\nshort.wav,fake"))
+    soundfile.write(mixed / "fake.wav", faked(noise(1)), RATE)
+    earmark.calibrate(bundle, dataset("some", "good.wav,real\nfake.wav,fake\nshort.wav,fake"))
+    assert "without 1 of 2 spoof clips, which are too short" in caplog.text

@@ -25,17 +25,11 @@ def add_commands(commands: Commands) -> None:
 
 def align(datasets: list[str], **options: Any) -> None:
     """Find the phones and words in datasets' clips."""
-    from pathlib import Path
-
-    from earmark_data.dataset import Dataset, is_dataset, splits_in
+    from earmark_data.dataset import open_splits
     from earmark_evaluation.aligning import align_dataset
     from earmark_evaluation.report.blocks import Table
 
-    opened = [
-        Dataset(split)
-        for path in map(Path, datasets)
-        for split in ([path] if is_dataset(path) else splits_in(path) or [path])
-    ]
+    opened = [split for given in datasets for split in open_splits(given)]
     rows = []
     for dataset in opened:
         done = align_dataset(dataset, **options)
