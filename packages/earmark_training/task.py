@@ -40,7 +40,10 @@ class Task(LightningModule):
 
     def global_mean(self, total: Tensor, weight: Tensor) -> Tensor:
         """This rank's part of a mean over the global batch, once DDP has averaged gradients."""
-        weight = self.trainer.strategy.reduce(weight.detach().clone()).clamp(min=1e-9)
+        # NCCL takes only tensors on the GPU, and its mean of integers or of bfloat16 is rounded.
+        exact = torch.promote_types(total.dtype, torch.float32)
+        weight = weight.detach().to(total.device, exact, copy=True)
+        weight = self.trainer.strategy.reduce(weight).clamp(min=1e-9)
         accumulates = self.trainer.training and self.trainer.accumulate_grad_batches > 1
         if accumulates and self._first_weight is None:
             self._first_weight = weight
