@@ -1,7 +1,6 @@
 """Detectors that score every 20 ms from a frozen encoder's features."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,6 +16,7 @@ from earmark_models.anchors import TIERS, Anchors, Tier, average, unit_edges
 from earmark_models.detector import Detector, DetectorOutput, valid_mask
 from earmark_models.encoders.encoder import Encoder
 from earmark_models.heads import Head
+from earmark_models.threads import gradients_only_for
 
 Alignments = Sequence[Units | None]
 Pooling = Literal["odds", "logits"]
@@ -59,8 +59,7 @@ class Probe(Detector):
         )
 
     def encode(self, clips: Sequence[Tensor]) -> list[Tensor]:
-        needed = any(t.requires_grad for t in (*clips, *self.encoder.parameters()))
-        with nullcontext() if needed else torch.no_grad():  # which opens the encoder's fast path
+        with gradients_only_for(*clips, *self.encoder.parameters()):
             return self.encoder(clips)
 
     def from_features(

@@ -21,6 +21,12 @@ def is_cpu_inference(device: torch.device) -> bool:
     )
 
 
+def gradients_only_for(*tensors: torch.Tensor) -> torch.set_grad_enabled:
+    """Lets the frozen part of a model that is training take its fast path."""
+    needed = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    return torch.set_grad_enabled(needed)
+
+
 @contextmanager
 def worker_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
     """Threads that divide between them the cores that torch may use."""

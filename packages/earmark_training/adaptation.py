@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from earmark_core.errors import EarmarkError
+from earmark_core.errors import EarmarkError, some
 from earmark_data.batching import Batch
 from earmark_models.bundle import Bundle
 from earmark_models.detector import Detector, DetectorOutput
@@ -28,6 +28,7 @@ class AdaptationTask(DetectorTask):
         replay_weight: Of the cross-entropy on the replayed clips.
         distillation_weight: Of their scores' distance from those of the original detector.
         keep_statistics: Holds batch norm at the original means and variances.
+        frozen: Parts of the detector that stay as they are, such as AASIST's `front_end`.
     """
 
     criteria: tuple[str, ...] = ()
@@ -40,18 +41,25 @@ class AdaptationTask(DetectorTask):
         replay_weight: float = 0.0,
         distillation_weight: float = 0.0,
         keep_statistics: bool = False,
+        frozen: tuple[str, ...] = (),
     ) -> None:
         source = Bundle(bundle, "cpu")
-        super().__init__(source.detector)
+        super().__init__(source.detector.train())
+        parts = dict(self.detector.named_modules())
+        if unknown := set(frozen) - parts.keys():
+            known = some(dict(self.detector.named_children()), 20)
+            raise EarmarkError(f"{bundle} has no part {some(unknown)}; it has {known}")
+        for name, part in parts.items():  # Lightning leaves each in the mode that it has
+            if name in frozen:
+                part.requires_grad_(False).eval()
+            elif keep_statistics and isinstance(part, _BatchNorm):
+                part.eval()
         if not self.trainable_parameters() or getattr(self.detector, "tier", None):
             raise EarmarkError(f"{bundle} cannot be adapted: it cannot be trained on audio alone")
         self.origin = {"adapted_from": source.manifest["weights"]}
         self.seen_before = source.data_seen()
         self.bundle, self.lr, self.weight_decay = bundle, lr, weight_decay
         self.replay_weight, self.distillation_weight = replay_weight, distillation_weight
-        for module in self.train().modules():  # Lightning leaves each module in its mode
-            if keep_statistics and isinstance(module, _BatchNorm):
-                module.eval()
 
     def setup(self, stage: str) -> None:
         replayed = self.trainer.datamodule.augmented  # type: ignore[attr-defined]

@@ -65,3 +65,13 @@ def test_replay_needs_both_its_clips_and_a_weight(make_bundle, toy, tmp_path):
         adapt(source, toy, tmp_path / "a", "replay")
     with pytest.raises(EarmarkError, match="replay needs both"):
         adapt(source, toy, tmp_path / "b", data__augmented=toy["eval"])
+
+
+def test_a_frozen_part_stays_as_it_is(toy, tmp_path):
+    source = Bundle.create(tmp_path / "source", NormedDetector())
+    before = source.detector.state_dict()
+    after = adapt(source, toy, tmp_path / "a", model__frozen=["norm"]).detector.state_dict()
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {"output.weight", "output.bias"}
+    with pytest.raises(EarmarkError, match="no part nrom; it has norm, output"):
+        adapt(source, toy, tmp_path / "b", model__frozen=["nrom"])

@@ -11,7 +11,7 @@ from earmark_models.aasist.fused import FusedFrontEnd
 from earmark_models.aasist.graph import GraphBackEnd
 from earmark_models.aasist.prefixes import Tables, prefix_images
 from earmark_models.detector import Detector, DetectorOutput, tile_to_window
-from earmark_models.threads import is_cpu_inference, spread
+from earmark_models.threads import gradients_only_for, is_cpu_inference, spread
 
 
 class Aasist(Detector):
@@ -40,8 +40,10 @@ class Aasist(Detector):
 
     def forward(self, waveforms: Tensor, lengths: Tensor) -> DetectorOutput:
         windows = tile_to_window(waveforms, lengths, self.window)
-        front_end = FusedFrontEnd(self.front_end) if self._can_fuse() else self.front_end
-        return self._decide(front_end(windows))
+        with gradients_only_for(windows, *self.front_end.parameters()):
+            front_end = FusedFrontEnd(self.front_end) if self._can_fuse() else self.front_end
+            image = front_end(windows)
+        return self._decide(image)
 
     def score_prefixes(self, clips: Sequence[Tensor], ends: Sequence[Tensor]) -> list[Tensor]:
         if not self._can_fuse() or all(len(own) == 1 for own in ends):  # little to share
@@ -57,7 +59,7 @@ class Aasist(Detector):
         return [scores[row] for row in range(len(clips))]
 
     def _can_fuse(self) -> bool:
-        return not self.training and is_cpu_inference(self.device)
+        return not self.front_end.training and is_cpu_inference(self.device)
 
     def _decide(self, image: Tensor) -> DetectorOutput:
         image = image.abs()  # [batch, channels, bands, time]

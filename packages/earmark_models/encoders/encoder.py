@@ -11,6 +11,7 @@ from torch import Tensor
 from earmark_core.files import digest
 from earmark_core.grid import FrameGrid
 from earmark_core.units import Waveform
+from earmark_data.float32 import whole_float32
 from earmark_models.component import Component, describe
 
 
@@ -31,6 +32,7 @@ class Encoder(Component):
         return super().train(False)
 
     @torch.inference_mode()
+    @whole_float32()
     def extract(self, waveforms: Sequence[Waveform]) -> list[NDArray[np.float32]]:
         self.eval()
         features = self([torch.from_numpy(audio).to(self.device) for audio in waveforms])
