@@ -186,8 +186,8 @@ def splice_dataset(
         with progress("Splicing", None) as advance:
             for number, clip in enumerate(clips):
                 payload, suffix = encode_lossless(clip.audio, clip.sample_rate)
-                entries.append(Entry(Path(scratch, f"{number}.{suffix}"), clip.info))
-                entries[-1].path.write_bytes(payload)
+                (file := Path(scratch, f"{number}.{suffix}")).write_bytes(payload)
+                entries.append(Entry(file, clip.info))
                 advance(1)
         if not any(entry.info.edits for entry in entries):
             raise EarmarkError(f"{dataset.path}: no host and donor hold enough speech to splice")

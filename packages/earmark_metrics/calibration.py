@@ -115,7 +115,7 @@ def _regress(
         value = weights @ (np.logaddexp(0, llrs) - targets * llrs) + pull @ moved**2 / 2
         return value, (weights * (expit(llrs) - targets)) @ inputs + pull * moved
 
-    bounds = [(_MIN_SLOPE, None)] * size + [(None, None)]  # type: ignore[list-item]
+    bounds = [(_MIN_SLOPE, None)] * size + [(None, None)]
     return minimize(loss, start, jac=True, bounds=bounds, tol=1e-12).x
 
 
