@@ -18,6 +18,7 @@ from tests.servers import LOGIN, QUERY, SECRET, serve
 def offline(tmp_path_factory):
     import wandb
 
+    wandb.teardown()  # or a killed child's run would live on in an earlier test's service
     with pytest.MonkeyPatch.context() as patch:
         for name, value in jobs.offline_wandb(tmp_path_factory.mktemp("wandb")).items():
             patch.setenv(name, value)
