@@ -26,7 +26,9 @@ def commands(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_commands_parse(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M)
+        linked = page.parent / (target or page.name)
+        assert linked.exists()
+        headings = re.findall(r"^#+ (.*)", linked.read_text() if anchor else "", re.M)
         assert not anchor or anchor in [
             re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings
         ]
