@@ -52,15 +52,19 @@ class Probe(Detector):
     def forward(self, waveforms: Tensor, lengths: Tensor, units: Alignments = ()) -> ProbeOutput:
         samples = lengths.tolist()
         features = self.encode([row[:n] for row, n in zip(waveforms, samples, strict=True)])
-        counts = lengths.new_tensor([len(item) for item in features])
-        durations = [n / self.sample_rate for n in samples]
-        return self.from_features(
-            pad_sequence(features, batch_first=True), counts, durations, units
-        )
+        return self.from_encoded(features, [n / self.sample_rate for n in samples], units)
 
     def encode(self, clips: Sequence[Tensor]) -> list[Tensor]:
         with gradients_only_for(*clips, *self.encoder.parameters()):
             return self.encoder(clips)
+
+    def from_encoded(
+        self, features: list[Tensor], durations: Sequence[Seconds], units: Alignments = ()
+    ) -> ProbeOutput:
+        """Score each clip's features [frames, width]."""
+        padded = pad_sequence(features, batch_first=True)
+        counts = torch.tensor([len(own) for own in features], device=padded.device)
+        return self.from_features(padded, counts, durations, units)
 
     def from_features(
         self, features: Tensor, counts: Tensor, durations: Sequence[Seconds], units: Alignments = ()

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.utils.rnn import pad_sequence
 
 from earmark_core.errors import EarmarkError
 from earmark_data.batching import Batch
@@ -52,8 +51,7 @@ class WholeFakeTask(HeadTask):
             encoded[row] if row in encoded else probe.encoder.signal_alone(clip)
             for row, clip in enumerate(clips)
         ]
-        counts = batch.lengths.new_tensor([len(own) for own in features])
-        return probe.from_features(pad_sequence(features, True), counts, batch.durations)
+        return probe.from_encoded(features, batch.durations)
 
     def loss(self, batch: Batch, output: DetectorOutput) -> tuple[Tensor, Tensor]:
         assert isinstance(output, ProbeOutput) and output.frame_counts is not None
