@@ -1,28 +1,23 @@
 """Released checkpoints, by the name that `earmark import` takes."""
 
-from functools import partial
 from pathlib import Path
 
 from earmark_core.errors import EarmarkError
 from earmark_core.files import check_new_folder, file_digest
 from earmark_models import rawnet2
 from earmark_models.aasist import released as aasist
-from earmark_models.aasist.model import Aasist
 from earmark_models.bundle import Bundle
 from earmark_models.clap import msclap
-from earmark_models.importer import Importer
 from earmark_models.provenance import DataSeen
 from earmark_models.quality import released as quality
 from earmark_models.tts import released as tts
 from earmark_models.weights import load_strictly, uninitialised
 from earmark_models.xlsr import released as xlsr
 
-_ASVSPOOF_2019 = ("ASVspoof 2019 LA train and dev", aasist.SPEAKERS_SEEN)
 IMPORTERS = {
-    "aasist": Importer(Aasist, aasist.adapt, *_ASVSPOOF_2019),
-    "aasist-l": Importer(partial(Aasist, **aasist.LIGHT), aasist.adapt, *_ASVSPOOF_2019),
-    "rawnet2": Importer(rawnet2.RawNet2, rawnet2.adapt, *_ASVSPOOF_2019),
-    "msclap": Importer(msclap.MsClap, msclap.adapt, read=msclap.read_released),
+    **aasist.IMPORTERS,
+    **rawnet2.IMPORTERS,
+    **msclap.IMPORTERS,
     **xlsr.IMPORTERS,
     **tts.IMPORTERS,
     **quality.IMPORTERS,

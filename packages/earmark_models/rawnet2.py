@@ -1,6 +1,5 @@
 """RawNet2 (Tak et al., 2021), the ASVspoof 2021 baseline, and its checkpoint's names."""
 
-import re
 from collections.abc import Mapping
 
 import torch
@@ -10,11 +9,13 @@ from torch.nn import functional as F
 from earmark_core.units import Samples
 from earmark_metrics.official import PUBLISHED_SCORE
 from earmark_models.aasist.front_end import sinc_filters
+from earmark_models.aasist.released import TRAIN_AND_DEV
 from earmark_models.detector import Detector, DetectorOutput, tile_to_window
-from earmark_models.weights import rename
+from earmark_models.importer import Importer
+from earmark_models.weights import rename, without
 
 _TAPS = 1025
-_UNUSED = re.compile(r"block\d\.0\.bn1\.")  # the release computes these and drops the result
+_UNUSED = r"^block\d\.0\.bn1\."  # the release computes these and drops the result
 _RENAMES = [
     (r"^block(\d)\.0", r"blocks.\1"),
     (r"^fc_attention(\d)\.0", r"blocks.\1.gate"),
@@ -87,4 +88,7 @@ class RawNet2(Detector):
 
 
 def adapt(released: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return rename({k: v for k, v in released.items() if not _UNUSED.match(k)}, _RENAMES)
+    return rename(without(released, _UNUSED), _RENAMES)
+
+
+IMPORTERS = {"rawnet2": Importer(RawNet2, adapt, *TRAIN_AND_DEV)}

@@ -1,4 +1,4 @@
-"""Transcripts from Whisper, for the aligners."""
+"""Transcripts from Whisper, for the aligners and the word error rate."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

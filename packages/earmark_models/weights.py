@@ -63,6 +63,11 @@ class uninitialised(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
+def without(state: Mapping[str, Tensor], pattern: str) -> dict[str, Tensor]:
+    """Drop the tensors whose names contain a match of the regular expression."""
+    return {name: tensor for name, tensor in state.items() if not re.search(pattern, name)}
+
+
 def rename(state: Mapping[str, Tensor], rules: Sequence[tuple[str, str]]) -> dict[str, Tensor]:
     """Apply each regular expression and its replacement, in order, to every name."""
     for pattern, replacement in rules:

@@ -118,7 +118,7 @@ def test_vocos_equals_upstream_even_in_silence(tmp_path):
 def test_settings_that_would_load_and_sound_wrong_are_refused(tmp_path):
     with pytest.raises(EarmarkError, match="fmax=8000"):
         import_bigvgan(tmp_path, "bigvgan", **V2, fmax=8000)
-    with pytest.raises(EarmarkError, match="padding=same"):
+    with pytest.raises(EarmarkError, match="padding='same'"):
         import_vocos(tmp_path, "same")
 
 
@@ -143,6 +143,17 @@ def test_vocoder_configs_as_they_come(tmp_path, name, file, damage):
     for changed in ("", "\0", text[: len(text) // 2], *(text.replace(*own) for own in damage)):
         with pytest.raises(EarmarkError, match=file):
             read(changed)
+
+
+def test_a_vocoders_config_is_found_in_any_case_and_its_faults_are_placed(tmp_path, caplog):
+    read, weights = IMPORTERS["vocos"].arguments, tmp_path / "model.bin"
+    assert read(weights) == {} and "no config.yaml" in caplog.text
+    import_vocos(tmp_path)
+    path = (tmp_path / "config.yaml").rename(tmp_path / "Config.YAML")
+    assert read(weights)["width"] == 16
+    path.write_text("backbone:\n\tdim: 16")
+    with pytest.raises(EarmarkError, match="line 2"):
+        read(weights)
 
 
 def test_discriminators_and_losses_equal_upstream():

@@ -50,9 +50,8 @@ class Tables(threading.local):
         """An empty table, which takes the place of the one before the last."""
         self._rooms.reverse()
         if len(self._rooms[0]) < prod(shape):
-            self._rooms[0] = torch.from_numpy(
-                np.empty(2 * prod(shape), np.float32)
-            )  # in huge pages
+            room = np.empty(2 * prod(shape), np.float32)  # NumPy asks for huge pages
+            self._rooms[0] = torch.from_numpy(room)
         return self._rooms[0][: prod(shape)].view(shape)
 
 

@@ -1,24 +1,26 @@
 """The released AASIST checkpoints' names for things, and ours."""
 
-import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from earmark_models.weights import rename
+from earmark_models.aasist.model import Aasist
+from earmark_models.importer import Importer
+from earmark_models.weights import rename, without
 
 # The release was trained on ASVspoof 2019 LA's training set, and chosen on its development set.
-SPEAKERS_SEEN = [f"LA_{number:04d}" for number in range(69, 109)]
+TRAIN_AND_DEV = ("ASVspoof 2019 LA train and dev", [f"LA_{n:04d}" for n in range(69, 109)])
 
-LIGHT: dict[str, Any] = {
+_LIGHT: dict[str, Any] = {
     "channels": (32, 32, 24, 24, 24, 24),
     "graph_widths": (24, 32),
     "keep_ratios": (0.4, 0.5, 0.7),
 }
 
-_UNUSED = re.compile(r"encoder\.\d\.0\.bn1\.")  # the release computes these and drops the result
+_UNUSED = r"^encoder\.\d\.0\.bn1\."  # the release computes these and drops the result
 _ATTENTION = {
     "att_proj": "pair",
     "att_weight": "relevance",
@@ -59,10 +61,16 @@ _RENAMES = [
 
 
 def adapt(released: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    state = {name: tensor for name, tensor in released.items() if not _UNUSED.match(name)}
+    state = without(released, _UNUSED)
     for name in [name.removesuffix("11") for name in state if name.endswith("att_weight11")]:
         # Ordered by how many of a pair's nodes are spectral.
         parts = [f"{name}{kinds}" for kinds in ("11", "12", "22")]
         if all(part in state for part in parts):
             state[name] = torch.cat([state.pop(part) for part in parts], dim=1)
     return rename(state, _RENAMES)
+
+
+IMPORTERS = {
+    "aasist": Importer(Aasist, adapt, *TRAIN_AND_DEV),
+    "aasist-l": Importer(partial(Aasist, **_LIGHT), adapt, *TRAIN_AND_DEV),
+}

@@ -1,7 +1,6 @@
 """MS-CLAP 2023's audio encoder, and its released file's names for things."""
 
 import pickle
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,8 @@ from torch.nn import functional as F
 from earmark_core.errors import EarmarkError
 from earmark_models.clap.encoder import ClapEncoder, Precision
 from earmark_models.clap.htsat import Htsat
-from earmark_models.weights import load_strictly, rename
+from earmark_models.importer import Importer
+from earmark_models.weights import load_strictly, rename, without
 
 HUB_FILE = ("microsoft/msclap", "CLAP_weights_2023.pth")
 
@@ -69,7 +69,7 @@ class MsClap(ClapEncoder):
         return 10 * (power @ self.mel).clamp(min=1e-10).log10()[frames]
 
 
-_UNUSED = re.compile(r"attn_mask$|htsat\.(tscam_conv|head|spectrogram_extractor)\.")
+_UNUSED = r"^(?!audio_encoder\.)|attn_mask$|htsat\.(tscam_conv|head|spectrogram_extractor)\."
 _RENAMES = [
     (r"^audio_encoder\.projection\.", ""),
     (r"^audio_encoder\.base\.htsat\.logmel_extractor\.melW", "mel"),
@@ -111,13 +111,11 @@ def read_released(path: Path) -> dict[str, Tensor]:
 
 
 def adapt(released: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    audio = {
-        name: tensor
-        for name, tensor in released.items()
-        if name.startswith("audio_encoder.") and not _UNUSED.search(name)
-    }
-    state = rename(audio, _RENAMES)
+    state = rename(without(released, _UNUSED), _RENAMES)
     for name in [name for name in state if ".qkv." in name]:
         for role, part in zip(("query", "key", "value"), state.pop(name).chunk(3), strict=True):
             state[name.replace("qkv", role)] = part
     return state
+
+
+IMPORTERS = {"msclap": Importer(MsClap, adapt, read=read_released)}

@@ -1,6 +1,5 @@
 """The released checkpoints' names for things, and ours."""
 
-import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -11,16 +10,17 @@ from earmark_models.aasist import released as aasist
 from earmark_models.component import Component
 from earmark_models.encoders.fairseq import XLSR_300M, split_encoder
 from earmark_models.importer import Importer
-from earmark_models.weights import rename
+from earmark_models.weights import rename, without
 
 _ENCODER = "ssl_model.model."
+_FINAL_NORM = r"^ssl_model\.model\.encoder\.layer_norm\."
 _SLS_RENAMES = [("^fc0", "gate"), ("^first_bn", "norm"), ("^fc1", "hidden"), ("^fc3", "output")]
 _AASIST_RENAMES = [
     ("^LL", "projection"),
     (r"^front_end\.norm1", "last_norm"),
     (r"^front_end\.", ""),
 ]
-_SIXTH_BLOCKS = re.compile(r"conformer\.(forward|backward)_layers\.5\.")
+_SIXTH_BLOCKS = r"^conformer\.(forward|backward)_layers\.5\."
 _MAMBA_RENAMES = [
     ("^LL", "projection"),
     ("^first_bn", "norm"),
@@ -42,15 +42,12 @@ _MAMBA_RENAMES = [
 
 
 def adapt_sls(released: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    final_norm = f"{_ENCODER}encoder.layer_norm."
-    used = {k: v for k, v in released.items() if not k.startswith(final_norm)}
-    encoder, rest = split_encoder(used, _ENCODER)
+    encoder, rest = split_encoder(without(released, _FINAL_NORM), _ENCODER)
     return encoder | rename(rest, _SLS_RENAMES)
 
 
 def adapt_mamba(released: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    used = {k: v for k, v in released.items() if not _SIXTH_BLOCKS.match(k)}
-    encoder, rest = split_encoder(used, _ENCODER)
+    encoder, rest = split_encoder(without(released, _SIXTH_BLOCKS), _ENCODER)
     return encoder | rename(rest, _MAMBA_RENAMES)
 
 
@@ -71,12 +68,11 @@ def _build(name: str, **settings: Any) -> Component:
 
 
 _TRAIN = ("ASVspoof 2019 LA train", [f"LA_{number:04d}" for number in range(79, 99)])
-_TRAIN_AND_DEV = ("ASVspoof 2019 LA train and dev", aasist.SPEAKERS_SEEN)
 IMPORTERS = {
     "xlsr-sls": Importer(partial(_build, "sls"), adapt_sls, *_TRAIN),
-    "xlsr-mamba": Importer(partial(_build, "mamba"), adapt_mamba, *_TRAIN_AND_DEV),
+    "xlsr-mamba": Importer(partial(_build, "mamba"), adapt_mamba, *aasist.TRAIN_AND_DEV),
     "xlsr-mamba-wild": Importer(
-        partial(_build, "mamba", window=64_600), adapt_mamba, *_TRAIN_AND_DEV
+        partial(_build, "mamba", window=64_600), adapt_mamba, *aasist.TRAIN_AND_DEV
     ),
-    "xlsr-aasist": Importer(partial(_build, "aasist"), adapt_aasist, *_TRAIN_AND_DEV),
+    "xlsr-aasist": Importer(partial(_build, "aasist"), adapt_aasist, *aasist.TRAIN_AND_DEV),
 }
