@@ -107,6 +107,11 @@ class Inputs:
         schema = {"stamp": pl.String, "seconds": pl.Float64}
         return pl.concat([*known, pl.DataFrame(files, schema, orient="row")])
 
+    def beside(self, results: pl.DataFrame) -> pl.DataFrame:
+        """`table` and a row of results for each clip. A dataset's column gives way by its name."""
+        taken = {*self.table.columns} & {*results.columns} - _OWN_COLUMNS
+        return self.table.rename({name: f"meta_{name}" for name in taken}).hstack(results)
+
     def units(self, tier: Literal["phones", "words"]) -> list[Units | None]:
         """Each clip's alignment. Loose files have none."""
         if tier not in self._units:

@@ -134,7 +134,7 @@ class _Job:
         return _to_frame(pairs, self.frame_threshold)
 
     def table(self, parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
-        table = pl.concat([self.inputs.table, pl.concat(parts, how="diagonal")], how="horizontal")
+        table = self.inputs.beside(pl.concat(parts, how="diagonal"))
         table = with_decisions(table, self.fitted) if self.fitted else table
         table = with_overlap(table, self.seen).with_columns(precision=pl.lit(self.precision))
         if self.channel:

@@ -81,6 +81,14 @@ def test_clips_skipped_by_prepare_count_against_coverage(make_bundle, mixed, tmp
     assert earmark.evaluate(table).coverage["spoof"] == expected
 
 
+def test_a_datasets_column_may_have_the_name_of_a_detectors_own(make_bundle, mixed, tmp_path):
+    (mixed / "t.csv").write_text("file,label,snr\ngood.wav,real,high")
+    (dataset,) = earmark.prepare("table", mixed / "t.csv", tmp_path / "d").values()
+    bundle = make_bundle()
+    bundle.detector.register_forward_hook(lambda *call: call[2].extras.update(snr=torch.ones(1)))
+    assert earmark.score(bundle, dataset).select("snr", "meta_snr").rows() == [(1, "high")]
+
+
 def test_output_is_checked_before_any_scoring(toy, tmp_path):
     (tmp_path / "old.csv").write_text("precious")
     for out, message in (("old.csv", "--overwrite"), ("new.xlsx", r"\.parquet or \.csv")):
