@@ -15,8 +15,13 @@ from earmark_studies.spread import over_seeds, plus_minus
 from earmark_studies.study import Findings, Study
 from earmark_studies.workspace import Workspace, file_name
 
-_FIGURES = {"eer": "EER", "min_dcf": "minDCF x 100", "false_alarm_rate": "False alarms"}
-_FIGURES |= {"miss_rate": "Misses", "frame_eer": "Frame EER at 20 ms"}
+_FIGURES = {
+    "eer": "EER",
+    "min_dcf": "minDCF x 100",
+    "false_alarm_rate": "False alarms",
+    "miss_rate": "Misses",
+    "frame_eer": "Frame EER at 20 ms",
+}
 
 
 @dataclass(frozen=True)
@@ -79,9 +84,8 @@ class RecipeStudy(Study):
             options = {**self.options, **arm.options, "seed": seed}
             bundle, found = workspace.fit(run, arm.recipe, self.train, self.dev, options), {}
             for test, dataset in self.tests.items():
-                summary = summarise(
-                    workspace.scores(file_name(run, test), bundle, dataset), [], draws=0
-                )
+                table = workspace.scores(file_name(run, test), bundle, dataset)
+                summary = summarise(table, [], draws=0)
                 found[test] = {key: getattr(summary, key) for key in _FIGURES}
             return found
 

@@ -150,7 +150,9 @@ def _write(out: Path, findings: Findings, results: str) -> None:
 
 def _study_class(path: Path) -> type[Study]:
     try:
-        found = pkgutil.resolve_name(yaml.safe_load(path.read_bytes())["study"])
+        name = yaml.safe_load(path.read_bytes())["study"]
+        # Without a colon, an import that fails in the module would pass for a missing attribute.
+        found = pkgutil.resolve_name(name if ":" in name else ":".join(name.rsplit(".", 1)))
     except (yaml.YAMLError, KeyError, TypeError, ValueError, ImportError, AttributeError) as error:
         raise EarmarkError(f"{path} must name a class under `study`: {error}") from None
     if not (isinstance(found, type) and issubclass(found, Study)):

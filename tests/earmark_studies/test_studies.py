@@ -82,6 +82,15 @@ def test_starter_studies_need_no_options(name):
     assert issubclass(parse_study([name, "--out=x"])[0], Study)
 
 
+def test_an_import_that_fails_in_a_studys_module_is_named(tmp_path, monkeypatch):
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab/trial.py").write_text("import absent_library")
+    (tmp_path / "s.yaml").write_text("study: lab.trial.Trial")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(EarmarkError, match="No module named 'absent_library'"):
+        parse_study([str(tmp_path / "s.yaml"), "--out=x"])
+
+
 def test_a_killed_study_resumes_and_leaves_no_litter(run, tmp_path):
     process = multiprocessing.get_context("fork").Process(target=lambda: run(numbers=[2, 13]))
     process.start()
