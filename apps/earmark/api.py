@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     import polars as pl
 
     from earmark_data.dataset import Dataset
+    from earmark_evaluation.aligning import AlignmentCounts
     from earmark_evaluation.detecting import Detection
+    from earmark_evaluation.exchange.exporting import SpanFormat
     from earmark_evaluation.inputs import Sources
     from earmark_evaluation.judging import Precision
     from earmark_metrics.calibration import Calibration
@@ -60,6 +62,26 @@ def splice(
 
     fades = EVALUATION_FADES if fades is None else fades
     return splice_dataset(kind, open_dataset(dataset), Path(out), count, fades, seed, any_speaker)
+
+
+def align(datasets: Sources, aligner: str = "auto", **options: Any) -> dict[str, AlignmentCounts]:
+    """Align datasets, or folders of splits, and return the counts by each dataset's path.
+
+    `options` are those of `earmark_evaluation.aligning.align_dataset`.
+    """
+    from earmark_data.dataset import open_splits
+    from earmark_evaluation.aligning import align_dataset
+    from earmark_evaluation.inputs import as_list
+
+    opened = [split for given in as_list(datasets) for split in open_splits(given)]
+    return {str(dataset.path): align_dataset(dataset, aligner, **options) for dataset in opened}
+
+
+def channel(spec: str, source: PathLike, out: PathLike, overwrite: bool = False) -> None:
+    """Send a file through codecs and packet loss, to a WAV or FLAC file."""
+    from earmark_audio.channels.files import send_file
+
+    send_file(spec, local_path(source), local_path(out), overwrite)
 
 
 def import_checkpoint(
@@ -199,8 +221,17 @@ def evaluate(
         check_new_file(Path(report), overwrite)
     source = local_path(scores) if isinstance(scores, PathLike) else scores
     summary, table = evaluate_scores(
-        *(source, _path(keys), higher_is, spoof_is, _path(asv_scores), _path(asv_keys), subset),
-        *([by] if isinstance(by, str) else by, resolution, threshold, frame_threshold),
+        source,
+        keys=_path(keys),
+        higher_is=higher_is,
+        spoof_is=spoof_is,
+        asv_scores=_path(asv_scores),
+        asv_keys=_path(asv_keys),
+        subset=subset,
+        by=[by] if isinstance(by, str) else by,
+        resolution=resolution,
+        threshold=threshold,
+        frame_threshold=frame_threshold,
     )
     if report:
         from earmark_evaluation.report.evaluation import write_evaluation
@@ -244,12 +275,43 @@ def detect_each(
     for notice in notices:
         log.warning("%s", notice)
     for detection in detect_files(opened, paths, calibration, precision):
-        found.extend([detection] if report else [])
+        if report:
+            found.append(detection)
         yield detection
     if report:
         from earmark_evaluation.report.detections import write_detections
 
         write_detections(Path(report), found, notices)
+
+
+def import_frames(
+    frames: PathLike,
+    data: PathLike | Dataset,
+    higher_is: Polarity,
+    out: PathLike | None = None,
+    **options: Any,
+) -> pl.DataFrame:
+    """A score table from another system's frame scores for the clips of `data`.
+
+    `options` are those of `earmark_evaluation.exchange.import_frames`.
+    """
+    from earmark_evaluation import exchange
+
+    return exchange.import_frames(frames, data, higher_is, out, **options)
+
+
+def export(
+    scores: PathLike | pl.DataFrame,
+    format: SpanFormat,
+    out: PathLike,
+    frame_threshold: float | None = None,
+    proposals: bool = False,
+    overwrite: bool = False,
+) -> pl.DataFrame:
+    """Write the predicted spoof spans, and return them as `id`, `start` and `end`."""
+    from earmark_evaluation.exchange import export_spans
+
+    return export_spans(scores, format, out, frame_threshold, proposals, overwrite)
 
 
 def audit(

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from typing import Literal
 
 _LIBRARIES = ("earmark", "torch", "lightning", "transformers", "numpy", "polars", "av", "wandb")
@@ -49,6 +48,8 @@ def _checked(name: str, check: Callable[[], str]) -> Check:
 
 
 def _versions() -> str:
+    from importlib.metadata import version
+
     found = [f"{name} {version(name)}" for name in _LIBRARIES]
     return ", ".join([f"python {platform.python_version()}", *found])
 
@@ -76,10 +77,9 @@ def _devices() -> list[Check]:
     def devices() -> str:
         if "gpus" not in found:
             raise RuntimeError(failure)
-        unused = "; nvidia-smi is installed, so check torch's build" * bool(
-            shutil.which("nvidia-smi")
-        )
-        gpus = ", ".join(found["gpus"]) or f"torch finds no GPU{unused}"
+        gpus = ", ".join(found["gpus"]) or "torch finds no GPU"
+        if not found["gpus"] and shutil.which("nvidia-smi"):
+            gpus += "; nvidia-smi is installed, so check torch's build"
         return f"{os.cpu_count()} cores; {gpus}"
 
     def ddp() -> str:

@@ -7,14 +7,17 @@ from pathlib import Path
 
 from earmark import api
 from earmark.commands.common import print_table
-from earmark_data.starter_set import prepare_starter
-from earmark_evaluation.report.summary_tables import headline
+
+FOLDER = "earmark-quickstart"
 
 
-def run(out: Path, options: dict[str, object] | None = None) -> None:
-    """Steps that an earlier run finished in `out` are kept."""
+def run(out: api.PathLike = FOLDER, options: dict[str, object] | None = None) -> None:
+    """Steps that an earlier run finished in `out` are kept. `options` are those of `fit`."""
+    from earmark_data.starter_set import prepare_starter
+    from earmark_evaluation.report.summary_tables import headline
     from earmark_metrics.score_table import read_scores
 
+    out = Path(out)
     data = prepare_starter(out / "data")
     bundle = api.fit("probe/starter", data["train"], data["dev"], out / "run", options)
     assert bundle is not None

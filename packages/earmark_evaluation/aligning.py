@@ -173,7 +173,10 @@ def _in_parts(
     size: int,
     run: Callable[[list[Row]], Iterable[Row]],
 ) -> pl.DataFrame:
-    """Save each part as it is done, under a name that holds all that it depends on."""
+    """Save each part as it is done, under a name that holds all that it depends on.
+
+    `earmark_data.parts.in_parts` would make every aligner's process import torch.
+    """
     parts = [pl.DataFrame(schema=SCHEMA)]
     with progress(step, len(clips)) as advance:
         for start in range(0, len(clips), size):

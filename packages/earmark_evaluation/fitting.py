@@ -24,8 +24,9 @@ def _finish(trained: Trained) -> None:
     bundle, data = trained.bundle, trained.data
     if bundle.kind != "detector":
         return
-    exact = isinstance(data, FeatureDataModule) and data.precision == "float32"
-    features = data.caches.get(data.dev.path) if exact else None  # type: ignore[attr-defined]
+    features = None
+    if isinstance(data, FeatureDataModule) and data.precision == "float32":
+        features = data.caches.get(data.dev.path)
     if not bundle.calibration_names():
         calibrate_bundle(bundle, data.dev, "dev", features=features)
     if trained.wandb:

@@ -3,7 +3,9 @@ import subprocess
 import sys
 
 import pytest
+import soundfile
 
+import earmark
 from earmark import quickstart
 from tests.factories import PROBE_OPTIONS
 
@@ -52,6 +54,14 @@ def test_a_threshold_is_on_the_files_own_scale(cli, tmp_path):
     assert (figures["false_alarm_rate"], figures["miss_rate"], figures["f1"]) == (0.5, 0, 0.8)
 
 
+def test_the_channel_function_writes_what_the_command_does(cli, toy_table, tmp_path):
+    source = toy_table.with_name("eval.1.wav")
+    earmark.channel("g711-ulaw", str(source), str(tmp_path / "a.wav"))
+    assert cli("channel", "g711-ulaw", source, tmp_path / "b.wav")[0] == 0
+    assert (tmp_path / "a.wav").read_bytes() == (tmp_path / "b.wav").read_bytes()
+    assert (soundfile.read(tmp_path / "a.wav")[0] != soundfile.read(source)[0]).any()
+
+
 def test_help_and_eval_import_no_torch(tmp_path):
     (tmp_path / "s.txt").write_text("a bonafide 2\nb spoof 1\n")
     program = f"""
@@ -68,6 +78,6 @@ assert "torch" not in sys.modules
 def test_quickstart_writes_a_report_and_can_be_run_again(tmp_path, capsys):
     options = {**PROBE_OPTIONS, "trainer.max_epochs": 1, "data.batch_size": 32}
     for _ in range(2):
-        quickstart.run(tmp_path, options)
+        quickstart.run(str(tmp_path), options)
         assert f"detect {tmp_path}/run/model" in capsys.readouterr().out.splitlines()[-1]
     assert "demonstration" in (tmp_path / "report.html").read_text()

@@ -117,7 +117,7 @@ def test_mfa_is_preferred_and_its_result_is_replaced_only_if_asked(make, mfa, cl
     assert status == 0 and out.split()[-3:] == ["2", "1", "0"]
     assert stored(dataset) == {"../a b": ["take two"], "c": ["three"]}
     before = (dataset.path / SIDECAR).stat().st_mtime_ns
-    assert align_dataset(dataset).unaligned == {"b": "MFA did not align it"}
+    assert earmark.align(dataset)[str(dataset.path)].unaligned == {"b": "MFA did not align it"}
     with pytest.raises(EarmarkError, match="--overwrite"):
         align_dataset(dataset, "pocketsphinx")
     with pytest.raises(EarmarkError, match="no such model"):

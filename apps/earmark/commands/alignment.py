@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from earmark import api
 from earmark.commands.common import Commands, add_command, print_table
 
 
@@ -23,18 +24,13 @@ def add_commands(commands: Commands) -> None:
     add("--workers", type=int, metavar="N", help="default: by the dataset's size")
 
 
-def align(datasets: list[str], **options: Any) -> None:
+def align(**options: Any) -> None:
     """Find the phones and words in datasets' clips."""
-    from earmark_data.dataset import open_splits
-    from earmark_evaluation.aligning import align_dataset
     from earmark_evaluation.report.blocks import Table
 
-    opened = [split for given in datasets for split in open_splits(given)]
-    rows = []
-    for dataset in opened:
-        done = align_dataset(dataset, **options)
-        rows.append(
-            (dataset.path, done.aligner, done.aligned, len(done.unaligned), done.transcribed)
-        )
+    rows = [
+        (path, done.aligner, done.aligned, len(done.unaligned), done.transcribed)
+        for path, done in api.align(**options).items()
+    ]
     header = ("Dataset", "Aligner", "Aligned", "Not aligned", "Transcribed")
     print_table(Table("", header, rows, text_columns=2))

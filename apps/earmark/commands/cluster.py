@@ -4,6 +4,7 @@ from dataclasses import asdict
 from json import dumps
 
 from earmark.commands.common import Commands, add_command
+from earmark.doctor import examine
 from earmark_core.errors import EarmarkError, some
 
 
@@ -13,8 +14,6 @@ def add_commands(commands: Commands) -> None:
 
 def doctor(json: bool) -> None:
     """Check this machine: versions, devices, training on all of them, codecs and cache space."""
-    from earmark.doctor import examine
-
     checks = examine()
     lines = (f"{check.status:<8} {check.name:<16} {check.detail}" for check in checks)
     print(dumps([*map(asdict, checks)], indent=2) if json else "\n".join(lines))

@@ -3,17 +3,17 @@
 from argparse import ArgumentTypeError
 from collections.abc import Iterable
 from json import dumps
-from pathlib import Path
 from typing import Any
 
 from earmark import api, datasets
 from earmark.commands.common import Commands, add_command, print_table
+from earmark.quickstart import FOLDER, run
 from earmark_core.errors import EarmarkError
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "quickstart", quickstart)
-    parser.add_argument("--out", type=Path, default=Path("earmark-quickstart"), metavar="DIR")
+    parser.add_argument("--out", default=FOLDER, metavar="DIR")
 
     parser = add_command(commands, "prepare", prepare, "--spoof-is", "--skip-bad")
     parser.add_argument(
@@ -48,10 +48,8 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--any-speaker", action="store_true", help="take donors from any speaker")
 
 
-def quickstart(out: Path) -> None:
+def quickstart(out: str) -> None:
     """Train and evaluate a small detector on the starter set."""
-    from earmark.quickstart import run
-
     run(out)
 
 
@@ -67,7 +65,7 @@ def splice(**options: Any) -> None:
 
 def inspect(json: bool, **options: Any) -> None:
     """Count datasets' clips, durations, rates, speakers, attacks and duplicates."""
-    from earmark_evaluation.inspection import inspection_tables
+    from earmark_evaluation.report.inspection import inspection_tables
 
     found = datasets.inspect(**options)
     if json:
@@ -145,6 +143,6 @@ def _share(text: str) -> tuple[str, float]:
 
 def _print_counts(made: Iterable[Any]) -> None:
     from earmark_data.inspecting import counts
-    from earmark_evaluation.inspection import counts_table
+    from earmark_evaluation.report.inspection import counts_table
 
     print_table(counts_table([counts(dataset) for dataset in made]))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from earmark import api
 from earmark.commands.common import Commands, add_command
 
 
@@ -29,15 +30,11 @@ def add_commands(commands: Commands) -> None:
 
 def export(**options: Any) -> None:
     """Write predicted spoof spans as RTTM or Audacity labels."""
-    from earmark_evaluation.exchange import export_spans
-
-    spans = export_spans(**options)
+    spans = api.export(**options)
     print(f"{options['out']}: {len(spans)} spans in {spans['id'].n_unique()} clips")
 
 
 def import_frames(**options: Any) -> None:
     """Turn another system's frame scores into a score table."""
-    from earmark_evaluation import exchange
-
-    table = exchange.import_frames(**options)
+    table = api.import_frames(**options)
     print(f"{options['out']}: {table['score'].count()} of {len(table)} clips scored")

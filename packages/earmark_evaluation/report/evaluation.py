@@ -104,8 +104,6 @@ def _card(why: str, row: dict[str, Any], clip: Clip) -> ClipCard:
         tracks["predicted"] = cells.spans(timeline >= threshold, clip.duration)
     if row.get("spans") or row["label"] == Label.BONAFIDE:
         tracks["true"] = parse_spans(row.get("spans") or "")
-    audio, text = (
-        resample(clip.audio, clip.sample_rate, SAMPLE_RATE),
-        " · ".join(filter(None, facts)),
-    )
+    audio = resample(clip.audio, clip.sample_rate, SAMPLE_RATE)
+    text = " · ".join(filter(None, facts))
     return clip_card(row["id"], text, [audio], clip.duration, tracks, timeline, threshold)

@@ -10,7 +10,7 @@ from earmark_core.errors import EarmarkError, some
 from earmark_core.keys import ID_NAMES
 from earmark_core.tables import LINE, Table, column_name, read_parquet
 from earmark_core.units import Seconds
-from earmark_evaluation.exchange_arrays import FrameScores, score_position
+from earmark_evaluation.exchange.arrays import FrameScores, score_position
 from earmark_metrics.keyed import bare_id
 
 _NAMES = {
