@@ -15,6 +15,7 @@ import polars.selectors as cs
 from earmark_core.delimited import Body, Names, Recogniser, gather, read_lines, split_table
 from earmark_core.errors import EarmarkError, some
 from earmark_core.labels import parse_label
+from earmark_core.urls import Location
 
 LINE = "__line"
 MAX_ROWS = 50_000_000  # of Parquet, whose size says little; text has a limit in bytes
@@ -65,6 +66,9 @@ class Table:
 
     def with_columns(self, *columns: pl.Expr | pl.Series) -> "Table":
         return replace(self, frame=self.frame.with_columns(*columns))
+
+    def filter(self, *conditions: pl.Expr | pl.Series) -> "Table":
+        return replace(self, frame=self.frame.filter(*conditions))
 
     def with_numbers(self, column: str) -> "Table":
         """Turn a column into finite numbers, written with decimal points or commas."""
@@ -188,7 +192,7 @@ def _check_width(path: Path, columns: int) -> None:
         raise EarmarkError(f"{path} has more than the limit of {MAX_COLUMNS:,} columns")
 
 
-def read_parquet(path: Path) -> tuple[pl.DataFrame, dict[str, str]]:
+def read_parquet(path: Location) -> tuple[pl.DataFrame, dict[str, str]]:
     """The rows of a Parquet file, and its key-value metadata."""
     try:
         with path.open("rb") as file:  # a path would be taken for a glob or a URL

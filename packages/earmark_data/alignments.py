@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from earmark_audio.alignment.units import Alignment, UnalignableError, units_inside
 from earmark_core.errors import EarmarkError, some
 from earmark_core.files import atomic, check_format, check_new_file
+from earmark_core.tables import read_parquet
 from earmark_core.urls import Location
 from earmark_data.dataset import Dataset
-from earmark_data.index import read_stored
 
 FORMAT_VERSION = 1
 SIDECAR = "alignments.parquet"
@@ -114,7 +114,7 @@ def current_rows(dataset: Dataset, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def read_rows(path: Location) -> pl.DataFrame:
-    rows, metadata = read_stored(path)
+    rows, metadata = read_parquet(path)
     check_format(path, "alignment file", metadata.get(_VERSION_KEY), FORMAT_VERSION)
     return rows
 

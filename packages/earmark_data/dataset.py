@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,34 +14,11 @@ from earmark_core.clip import Clip, ClipInfo
 from earmark_core.errors import EarmarkError, some
 from earmark_core.files import digest
 from earmark_core.labels import Label
-from earmark_core.spans import Edit, format_spans, parse_spans
 from earmark_core.urls import Location, Url, as_location, is_url
-from earmark_data.index import DURATION, HAS_AUDIO, INDEX, TEXT_FIELDS, read_index
+from earmark_data.index import DURATION, HAS_AUDIO, INDEX, info_from_row, read_index
 from earmark_data.shards import HOME, read_payload
 
 REMOTE_READERS = 16  # requests under way at once, since each spends most of its time waiting
-
-
-def info_to_row(info: ClipInfo) -> dict[str, Any]:
-    return {
-        "id": info.id,
-        "label": info.label and info.label.value,
-        "spans": format_spans(info.spans) if info.spans else None,
-        **{name: getattr(info, name) for name in TEXT_FIELDS},
-        "edits": [edit._asdict() for edit in info.edits],
-        "extra": [{"name": name, "value": value} for name, value in info.extra.items()],
-    }
-
-
-def info_from_row(row: dict[str, Any]) -> ClipInfo:
-    return ClipInfo(
-        id=row["id"],
-        label=row["label"] and Label(row["label"]),
-        spans=row["spans"] and parse_spans(row["spans"]),
-        edits=tuple(Edit(**edit) for edit in row["edits"]),
-        extra={field["name"]: field["value"] for field in row["extra"]},
-        **{name: row[name] for name in TEXT_FIELDS},
-    )
 
 
 def is_dataset(path: Path) -> bool:

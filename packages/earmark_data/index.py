@@ -4,12 +4,15 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 
+from earmark_core.clip import ClipInfo
 from earmark_core.errors import EarmarkError, some
 from earmark_core.files import atomic, check_format
+from earmark_core.labels import Label
+from earmark_core.spans import Edit, format_spans, parse_spans
 from earmark_core.tables import read_parquet
 from earmark_core.urls import Location, Url, follow, is_url
 from earmark_data.shards import HOME, LOCATION_SCHEMA
@@ -36,6 +39,28 @@ _COLUMNS: dict[str, Any] = {
 INDEX_SCHEMA = pl.Schema(_COLUMNS)
 HAS_AUDIO = pl.col("error").is_null()
 DURATION = pl.col("samples") / pl.col("sample_rate")
+
+
+def info_to_row(info: ClipInfo) -> dict[str, Any]:
+    return {
+        "id": info.id,
+        "label": info.label and info.label.value,
+        "spans": format_spans(info.spans) if info.spans else None,
+        **{name: getattr(info, name) for name in TEXT_FIELDS},
+        "edits": [edit._asdict() for edit in info.edits],
+        "extra": [{"name": name, "value": value} for name, value in info.extra.items()],
+    }
+
+
+def info_from_row(row: dict[str, Any]) -> ClipInfo:
+    return ClipInfo(
+        id=row["id"],
+        label=row["label"] and Label(row["label"]),
+        spans=row["spans"] and parse_spans(row["spans"]),
+        edits=tuple(Edit(**edit) for edit in row["edits"]),
+        extra={field["name"]: field["value"] for field in row["extra"]},
+        **{name: row[name] for name in TEXT_FIELDS},
+    )
 
 
 def write_index(index: pl.DataFrame, path: Path) -> None:
@@ -74,10 +99,6 @@ def read_index(folder: Location) -> pl.DataFrame:
     return index.with_columns(pl.col(HOME).replace(homes))
 
 
-def read_stored(path: Location) -> tuple[pl.DataFrame, dict[str, str]]:
-    return read_parquet(cast(Path, path))  # it only opens the file, as a `Url` can
-
-
 def extra_columns(index: pl.DataFrame) -> dict[str, pl.Expr]:
     """The fields that a corpus had beyond the known ones, by name."""
     fields = index["extra"].explode().struct.field("name").drop_nulls().unique(maintain_order=True)
@@ -94,7 +115,7 @@ def mostly_among(index: pl.DataFrame, digests: Sequence[str]) -> bool:
 
 
 def _read(folder: Location) -> tuple[pl.DataFrame, dict[str, str]]:
-    index, metadata = read_stored(folder / INDEX)
+    index, metadata = read_parquet(folder / INDEX)
     check_format(folder, "dataset", metadata.get(_VERSION_KEY), VIEW_VERSION)
     if lacking := [name for name in _COLUMNS if name not in index.columns]:
         raise EarmarkError(f"{folder / INDEX} lacks the columns {some(lacking)}")

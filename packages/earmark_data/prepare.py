@@ -26,8 +26,8 @@ from earmark_core.spans import Span, format_spans
 from earmark_core.tables import read_parquet
 from earmark_core.units import Seconds
 from earmark_data.corpora.reader import Entry
-from earmark_data.dataset import Dataset, info_to_row
-from earmark_data.index import INDEX, INDEX_SCHEMA, write_index
+from earmark_data.dataset import Dataset
+from earmark_data.index import INDEX, INDEX_SCHEMA, info_to_row, write_index
 from earmark_data.shards import ShardWriter, shard_name, write_shard
 
 log = logging.getLogger(__name__)

@@ -44,7 +44,7 @@ def join_keys(scores: pl.DataFrame, keys: Table, subset: str | None = None) -> K
             raise EarmarkError(f"{keys.path} has no subset {subset!r}; see --subset")
         published = "; published results use 'eval'" if is_2021 else ""
         notes.append(f"Only the subset '{subset}' of the keys counts{published}.")
-        keys = Table(keys.path, keys.frame.filter(subsets == subset))
+        keys = keys.filter(subsets == subset)
     keys.refuse(~pl.col(_MATCH).is_in(scores[_MATCH].implode()), "id", "{} has no score")
 
     if "label" in scores.columns:
@@ -67,7 +67,7 @@ def _spans(keys: Table) -> pl.Series:
     genuine = (pl.col("label") == Label.BONAFIDE) & pl.col("spans").is_not_null()
     keys.refuse(genuine, "id", "{} is bona fide, so it cannot have spoofed spans")
     spelt = []
-    for text, line in keys.frame.select("spans", LINE).iter_rows():
+    for line, text in keys.cells("spans"):
         try:
             spelt.append(text and format_spans(parse_spans(text)))
         except ValueError as error:

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from earmark_audio.alignment.textgrids import read_textgrid
 from earmark_audio.alignment.units import SAMPLE_RATE, Alignment, UnalignableError
+from earmark_audio.channels.codec import to_pcm
 from earmark_audio.encode import encode
 from earmark_core.errors import EarmarkError
 from earmark_core.units import Waveform
@@ -53,8 +52,8 @@ def _write_corpus(utterances: Iterable[Utterance], corpus: Path) -> list[tuple[s
     for number, (name, audio, text, speaker) in enumerate(utterances):
         folder = corpus / f"s{speakers.setdefault(speaker or number, len(speakers))}"
         folder.mkdir(parents=True, exist_ok=True)
-        samples = np.rint(audio * 32768).clip(-32768, 32767).astype(np.int16)
-        (folder / f"u{number}.wav").write_bytes(encode(samples, SAMPLE_RATE, "wav", "pcm_s16le"))
+        wav = encode(to_pcm(audio), SAMPLE_RATE, "wav", "pcm_s16le")
+        (folder / f"u{number}.wav").write_bytes(wav)
         (folder / f"u{number}.lab").write_text(text, encoding="utf-8")
         written.append((f"u{number}", name, len(audio) / SAMPLE_RATE))
     return written

@@ -45,7 +45,7 @@ class DeepSpeak(CorpusReader):
             table.require("video_file", "identity")
             if "script_type" in table:
                 spoken = pl.col("script_type").str.to_lowercase().ne_missing("no-speech")
-                table = Table(table.path, table.frame.filter(spoken))
+                table = table.filter(spoken)
             yield from listed(table, describe)
 
 
@@ -94,5 +94,5 @@ class FakeAVCeleb(CorpusReader):
         tree = Tree(source)
         table = read_table(tree.one("meta_data.csv"), ("type", "file", "folder"), layout=layout)
         table.require("type", "file", "folder")
-        once = table.frame.filter(pl.struct(pl.exclude(LINE, "method")).is_first_distinct())
-        return listed(Table(table.path, once), describe)
+        once = table.filter(pl.struct(pl.exclude(LINE, "method")).is_first_distinct())
+        return listed(once, describe)
