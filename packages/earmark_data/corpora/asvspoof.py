@@ -10,8 +10,8 @@ from earmark_core.keys import read_keys
 from earmark_core.labels import Label
 from earmark_core.tables import Table
 from earmark_data.corpora.listing import Row, listed, whole_clip
-from earmark_data.corpora.reader import CorpusReader, Entry, locate
-from earmark_data.corpora.tree import Tree
+from earmark_data.corpora.reader import CorpusReader, Entry
+from earmark_data.corpora.tree import Tree, locate
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,8 @@ from earmark_core.spans import Span
 from earmark_core.units import Seconds
 from earmark_data.corpora.asvspoof import ProtocolCorpus
 from earmark_data.corpora.pickled_labels import read_pickled_labels
-from earmark_data.corpora.reader import Entry, locate
+from earmark_data.corpora.reader import Entry
+from earmark_data.corpora.tree import locate
 
 log = logging.getLogger(__name__)
 

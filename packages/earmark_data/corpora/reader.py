@@ -1,4 +1,4 @@
-"""What a corpus reader is, and how readers find files in hand-unpacked archives."""
+"""What a corpus reader is, and what it gives."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,15 +6,13 @@ from math import inf
 from pathlib import Path
 
 from earmark_core.clip import ClipInfo
-from earmark_core.errors import EarmarkError, some
 from earmark_core.media import Part
 from earmark_core.spans import Span
 
 WHOLE_CLIP = (Span(0.0, inf),)  # `prepare` cuts spans to the clip's duration
-_SEARCH_DEPTH = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     """One clip of a corpus. `listed_at` names the file and line that list it, for errors."""
 
@@ -40,16 +38,3 @@ class CorpusReader:
 
     def entries(self, source: Path) -> Iterable[Entry]:
         raise NotImplementedError
-
-
-def locate(root: Path, pattern: str) -> Path | None:
-    """The shallowest match of a glob, which archives often put a few folders down."""
-    if not root.is_dir():
-        raise EarmarkError(f"{root}: no such folder")
-    for depth in range(_SEARCH_DEPTH):
-        found = sorted(p for p in root.glob("*/" * depth + pattern) if "__MACOSX" not in p.parts)
-        if len(found) > 1:
-            raise EarmarkError(f"{root} holds more than one {pattern}: {some(found)}")
-        if found:
-            return found[0]
-    return None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from earmark_core.clip import ClipInfo
 from earmark_core.delimited import read_lines
 from earmark_core.errors import EarmarkError
-from earmark_core.labels import Label, label_from_word, parse_label
+from earmark_core.labels import Label, label_from_word
 from earmark_core.spans import Span, merge_spans
 from earmark_core.units import Seconds
 from earmark_data.corpora.reader import Entry
@@ -76,18 +76,3 @@ def _spoofed(row: Row) -> tuple[Span, ...]:
         # Rounded times would leave a sliver of "genuine" audio after a fake ending.
         return (*merged[:-1], Span(merged[-1].start, inf))
     return merged
-
-
-def had_row(cells: list[str]) -> Row:
-    """Spans joined by `/`, then 1 for genuine or 0 for fake."""
-    if len(cells) != 2:
-        raise ValueError(f"expected an id, spans and a label, found {len(cells) + 1} columns")
-    return Row(parse_label(cells[1], spoof_is=0), cells[0].strip("/").split("/"))
-
-
-def llama_row(cells: list[str]) -> Row:
-    """The duration, the clip's label, then the spans."""
-    label = label_from_word(cells[1]) if len(cells) > 1 else None
-    if not (label and re.fullmatch(r"\d+(\.\d*)?", cells[0])):
-        raise ValueError("expected an id, a duration, bonafide or spoof, and then spans")
-    return Row(label, cells[2:], float(cells[0]))

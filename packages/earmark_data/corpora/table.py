@@ -5,7 +5,9 @@ import os
 import posixpath
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from earmark_core.clip import ClipInfo
 from earmark_core.errors import some
@@ -16,6 +18,7 @@ from earmark_core.spans import parse_spans
 from earmark_core.tables import LINE, read_table
 from earmark_data.corpora.reader import CorpusReader, Entry
 from earmark_data.corpora.tree import Tree
+from earmark_data.index import TEXT_FIELDS
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +28,7 @@ _ALIASES = {
     "speaker": ("speaker_id",),
     "text": ("transcript",),
 }
-_TEXT_FIELDS = ("speaker", "attack", "text", "group", "role")
+_KNOWN = (LINE, "file", "id", "label", "split", "spans", *TEXT_FIELDS)
 
 
 class TableCorpus(CorpusReader):
@@ -34,21 +37,29 @@ class TableCorpus(CorpusReader):
     def entries(self, source: Path) -> Iterator[Entry]:
         table = read_table(source, ("file", "label"), _ALIASES)
         table.require("file", "label", *(name for name in ("id", "split") if name in table))
-        rows = without_bonafide_attacks(table.with_labels(self.spoof_is)).frame.to_dicts()
-        paths = _resolve([row.pop("file").replace("\\", "/") for row in rows], source.parent)
+        table = without_bonafide_attacks(table.with_labels(self.spoof_is))
+        paths = _resolve([name.replace("\\", "/") for name in table.frame["file"]], source.parent)
+        extras = [column for column in table.frame.columns if column not in _KNOWN]
+        rows = table.frame.iter_rows(named=True)
         for row, path, name in zip(rows, paths, file_ids(paths), strict=True):
-            line, split, spans = row.pop(LINE), row.pop("split", None), row.pop("spans", None)
+            split, spans = row.get("split"), row.get("spans")
             try:
                 info = ClipInfo(
-                    id=row.pop("id", name),
-                    label=Label(row.pop("label")),
+                    id=row.get("id", name),
+                    label=Label(row["label"]),
                     spans=spans and parse_spans(spans),
-                    **{field: row.pop(field, None) for field in _TEXT_FIELDS},
-                    extra=row,
+                    **{field: _shared(row.get(field)) for field in TEXT_FIELDS},
+                    extra={column: _shared(row[column]) for column in extras},
                 )
             except ValueError as error:
-                raise table.error(line, error) from None
-            yield Entry(path, info, split and split.casefold(), table.place(line))
+                raise table.error(row[LINE], error) from None
+            yield Entry(path, info, _shared(split and split.casefold()), table.place(row[LINE]))
+
+
+@lru_cache(maxsize=2**14)
+def _shared(text: str | None) -> Any:
+    """One copy of a value that many rows have, since `prepare` holds every entry."""
+    return text
 
 
 def _as_on_disk(folder: Path, name: str) -> Path:

@@ -9,6 +9,8 @@ from pathlib import Path
 from earmark_core.errors import EarmarkError, some
 from earmark_core.media import MEDIA_SUFFIXES, is_media, walk_files
 
+_SEARCH_DEPTH = 4
+
 
 class Tree:
     """The files below a folder. Names and patterns ignore case.
@@ -72,6 +74,19 @@ class Tree:
         tail = "/" + _plain(ending)
         alike = self._paths.get(tail.rpartition("/")[2], ())
         return [Path(path) for path in alike if _plain(path).endswith(tail)]
+
+
+def locate(root: Path, pattern: str) -> Path | None:
+    """The shallowest match of a glob, which archives often put a few folders down."""
+    if not root.is_dir():
+        raise EarmarkError(f"{root}: no such folder")
+    for depth in range(_SEARCH_DEPTH):
+        found = sorted(p for p in root.glob("*/" * depth + pattern) if "__MACOSX" not in p.parts)
+        if len(found) > 1:
+            raise EarmarkError(f"{root} holds more than one {pattern}: {some(found)}")
+        if found:
+            return found[0]
+    return None
 
 
 def _plain(path: str) -> str:
