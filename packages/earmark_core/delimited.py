@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -88,6 +89,14 @@ def split_table(path: Path, header: Recogniser, layout: Recogniser | None) -> Bo
         _refuse_damaged_rows(path, lines[: start.index], start.cells, start.separator)
     rows = _rows(path, lines, start.index + start.is_header, start.separator)
     return Body(start.names, rows, start.is_header)
+
+
+def find_header(path: Path, header: Recogniser) -> tuple[int, str] | None:
+    """The number of lines above a header, and its separator, for a table that is read elsewhere."""
+    check_size(path)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        start = next(_starts(list(islice(file, _TITLE_LINES)), header, None), None)
+    return (start.index, start.separator) if start else None
 
 
 def _starts(lines: list[str], header: Recogniser, layout: Recogniser | None) -> Iterator[_Start]:

@@ -361,3 +361,30 @@ def test_the_real_samples(shared, tmp_path):
     shutil.copy(shared / "data/scores/in-the-wild/meta.csv", tmp_path)
     found = entries("in-the-wild", tmp_path)
     assert Counter(entry.info.label for entry in found) == {REAL: 19963, FAKE: 11816}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        FMA_TRACKS.replace(",", ";"),
+        FMA_TRACKS.replace(",", "\t").replace("\n", "\r\n"),
+        FMA_TRACKS.replace("set", " Set ").replace("test,,", ' Test ,"",'),
+        'Tracks, the 7" ones\n\n' + FMA_TRACKS,
+    ],
+)
+def test_fma_tracks_as_a_spreadsheet_saves_them(tmp_path, saved):
+    files, expected = CORPORA["fma"]
+    found = entries("fma", unpack(tmp_path, {**files, "fma_metadata/tracks.csv": saved}))
+    assert list(map(facts, found)) == expected
+    assert [entry.info.extra["genre"] for entry in found] == ["Folk", None]
+
+
+def test_an_fma_track_in_two_splits_is_refused(tmp_path):
+    twice = {"fma_metadata/tracks.csv": FMA_TRACKS + "2,A,,7,test,Folk,CC BY\n"}
+    with pytest.raises(EarmarkError, match="more than one row for the track 2"):
+        entries("fma", unpack(tmp_path, CORPORA["fma"][0] | twice))
+
+
+def test_a_key_file_may_have_a_column_called_name(tmp_path):
+    unpack(tmp_path, {"meta.csv": "file,name,label\n0.wav,Ann,spoof\n", "0.wav": None})
+    assert entries("in-the-wild", tmp_path)[0].info.extra == {"name": "Ann"}

@@ -12,7 +12,7 @@ from earmark_data.corpora.reader import WHOLE_CLIP, Entry
 Row = dict[str, Any]
 
 
-def whole_clip(name: str, label: Label, **about: Any) -> ClipInfo:
+def whole_clip(name: str, /, label: Label, **about: Any) -> ClipInfo:
     """A clip that is genuine or fake throughout. Unknown keywords become extra columns."""
     speaker, attack, text = (about.pop(key, None) for key in ("speaker", "attack", "text"))
     if label == Label.SPOOF:

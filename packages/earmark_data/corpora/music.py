@@ -7,10 +7,10 @@ from pathlib import Path
 import polars as pl
 
 from earmark_core.clip import ClipInfo
-from earmark_core.delimited import check_size
+from earmark_core.delimited import Names, find_header
 from earmark_core.errors import EarmarkError, some
 from earmark_core.labels import Label
-from earmark_core.tables import Table, read_table
+from earmark_core.tables import Table, column_name, read_table
 from earmark_data.corpora.listing import Row, is_true, listed, pick, whole_clip
 from earmark_data.corpora.parts import Stem
 from earmark_data.corpora.reader import CorpusReader, Entry
@@ -106,7 +106,7 @@ def _sonics_songs(path: Path) -> Table:
     table.require("filename", "split")
     table = table.with_numbers("duration")
     sung = pl.Series([not is_true(table, line, text) for line, text in table.cells("no_vocal")])
-    return Table(path, table.frame.filter(sung, pl.col("duration") >= _SONICS_SHORTEST))
+    return table.filter(sung, pl.col("duration") >= _SONICS_SHORTEST)
 
 
 class Fma(CorpusReader):
@@ -121,21 +121,38 @@ class Fma(CorpusReader):
         tracks = _fma_tracks(table) if table else {}
         for path in paths:
             if table and int(path.stem) not in tracks:
-                raise EarmarkError(f"{table} has no row for {path}")
+                raise EarmarkError(f"{table} has no row that starts with the id of {path}")
             about = dict(tracks.get(int(path.stem), {}))
             split = about.pop("split", None)
             yield Entry(path, whole_clip(path.stem, Label.BONAFIDE, song=path.stem, **about), split)
 
 
 def _fma_tracks(path: Path) -> dict[int, Row]:
-    """Its header takes two rows, and a third names the index."""
-    check_size(path)
+    """Its header takes two rows, a group above each name, and a third names the index."""
+
+    def groups(cells: list[str]) -> Names | None:
+        return cells if {"artist", "set", "track"} <= set(map(column_name, cells)) else None
+
+    if not (start := find_header(path, groups)):
+        raise EarmarkError(f"{path}: found no header with FMA's groups artist, set and track")
     try:
         with path.open("rb") as file:
-            frame = pl.read_csv(file, has_header=False, infer_schema=False)
-        header = list(zip(frame.row(0), frame.row(1), strict=True))
-        columns = {name: pl.nth(header.index(cells)) for name, cells in _FMA_COLUMNS.items()}
-    except (pl.exceptions.PolarsError, ValueError) as error:
-        raise EarmarkError(f"{path} is not FMA's tracks.csv as published: {error}") from None
-    rows = frame.select(id=pl.nth(0).cast(pl.Int64, strict=False), **columns).drop_nulls("id")
+            frame = pl.read_csv(
+                file, has_header=False, infer_schema=False, skip_lines=start[0], separator=start[1]
+            )
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0]
+        raise EarmarkError(f"{path}: check its quotes, separators and encoding ({cause})") from None
+    top = frame.filter(pl.any_horizontal(pl.all().str.strip_chars() != "")).head(2)
+    header = [tuple(column_name(cell or "") for cell in column) for column in top]
+    if lacking := [name for name, cells in _FMA_COLUMNS.items() if cells not in header]:
+        raise EarmarkError(f"{path}: its two header rows give no column for the {some(lacking)}")
+    columns = {name: pl.nth(header.index(cells)) for name, cells in _FMA_COLUMNS.items()}
+    rows = frame.select(id=pl.nth(0), **columns)
+    rows = rows.select(pl.all().str.strip_chars().replace("", None)).with_columns(
+        pl.col("id").cast(pl.Int64, strict=False), pl.col("split").str.to_lowercase()
+    )
+    rows = rows.drop_nulls("id")
+    if repeated := rows.filter(~pl.col("id").is_first_distinct())["id"].to_list():
+        raise EarmarkError(f"{path} has more than one row for the track {some(repeated)}")
     return {row.pop("id"): row for row in rows.iter_rows(named=True)}
