@@ -51,9 +51,8 @@ def write_scores(scores: pl.DataFrame, path: Path) -> None:
         if path.suffix.lower() == ".parquet":
             scores.write_parquet(scratch, metadata={_VERSION_KEY: str(FORMAT_VERSION)})
         else:
-            escape_formulas(scores.drop("frame_scores", "frame_step", strict=False)).write_csv(
-                scratch
-            )
+            flat = scores.drop("frame_scores", "frame_step", strict=False)
+            escape_formulas(flat).write_csv(scratch)
 
 
 def read_scores(
@@ -65,12 +64,9 @@ def read_scores(
 
 def scores_in_memory(frame: pl.DataFrame, spoof_is: int | None = None) -> pl.DataFrame:
     """A user's own frame, in which higher means spoof, gets the checks that a file would."""
-    if "status" in frame.columns:
-        return frame
     if not {"id", "score"}.issubset(frame.columns):
         raise EarmarkError("a score table needs the columns id and score")
-    frame = frame.with_columns(pl.col("^(id|label)$").cast(pl.String)).with_row_index(LINE, 1)
-    return _checked(Table(Path("the score table"), frame), "spoof", spoof_is)
+    return _checked(_as_table(Path("the score table"), frame), "spoof", spoof_is)
 
 
 def _checked(table: Table, higher_is: Polarity | None, spoof_is: int | None) -> pl.DataFrame:
@@ -107,8 +103,10 @@ def _read_typed(path: Path) -> Table | None:
         return None
     frame, metadata = read_parquet(path)
     check_format(path, "score table", metadata.get(_VERSION_KEY, FORMAT_VERSION), FORMAT_VERSION)
-    if not _OWN_COLUMNS.issubset(frame.columns):
-        return None
+    return _as_table(path, frame) if _OWN_COLUMNS.issubset(frame.columns) else None
+
+
+def _as_table(path: Path, frame: pl.DataFrame) -> Table:
     words = [name for name in ("id", "status", "label", "verdict", "seen") if name in frame.columns]
     return Table(path, frame.cast(dict.fromkeys(words, pl.String)).with_row_index(LINE, 1))
 

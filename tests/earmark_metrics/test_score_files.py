@@ -173,3 +173,10 @@ def test_a_plain_frame_in_memory_is_checked_like_a_file():
     ):
         with pytest.raises(EarmarkError, match=cause):
             earmark.evaluate(broken)
+
+
+def test_our_own_frame_in_memory_is_checked_like_a_file():
+    relabelled = earmark.evaluate(OWN.with_columns(label=pl.Series(["Real", "fake", "fake"])))
+    assert (relabelled.bonafide, relabelled.spoof, relabelled.eer) == (1, 1, 0)
+    with pytest.raises(EarmarkError, match="is repeated"):
+        earmark.evaluate(pl.concat([OWN, OWN]))
