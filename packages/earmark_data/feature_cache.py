@@ -3,8 +3,9 @@
 import io
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,7 +22,6 @@ from earmark_core.progress import progress
 from earmark_core.protocols import FeatureExtractor, LayeredExtractor
 from earmark_core.tables import read_parquet
 from earmark_data.dataset import Dataset
-from earmark_data.float32 import whole_float32
 from earmark_data.shards import LOCATION_SCHEMA, read_payload, shard_name, write_shard
 
 Precision = Literal["float32", "float16"]
@@ -54,18 +54,15 @@ class FeatureCache:
     ) -> None:
         # Similar lengths go together, so that the extractor's batches hold little padding.
         order = positions[np.argsort(dataset.durations[positions], kind="stable")]
-        layered = isinstance(extractor, LayeredExtractor)
+        layered = isinstance(extractor, LayeredExtractor) and extractor.layer_fingerprints()
+        key = (precision, dataset.audio_fingerprint, order.tolist())
         self.folders = [
-            (root or cache_root())
-            / "features"
-            / digest(_LAYOUT, own, precision, dataset.audio_fingerprint, order.tolist())
-            for own in (extractor.layer_fingerprints() if layered else [extractor.fingerprint()])  # type: ignore[attr-defined]
+            (root or cache_root()) / "features" / digest(_LAYOUT, own, *key)
+            for own in layered or [extractor.fingerprint()]
         ]
         numbers = np.cumsum(dataset.durations[order]) // _SECONDS_PER_SHARD
         shards = dict(enumerate(np.split(order, np.flatnonzero(np.diff(numbers)) + 1)))
-        if any(map(self._lacking, shards)):
-            self._check_space(dataset, shards, extractor, precision)
-            self._build(dataset, shards, extractor, precision)
+        _Builder(dataset, extractor, precision, self.folders, shards).build()
         self._indexes = [
             pl.concat(read_parquet(_locations(folder, number))[0] for number in shards)
             for folder in self.folders
@@ -82,89 +79,84 @@ class FeatureCache:
             layers.append(np.load(io.BytesIO(payload)))
         return np.concatenate(layers, axis=-1, dtype=np.float32)
 
+
+@dataclass(frozen=True)
+class _Builder:
+    """Apart from the cache, which goes to loader workers and must not take the extractor along."""
+
+    dataset: Dataset
+    extractor: FeatureExtractor
+    precision: Precision
+    folders: list[Path]  # one for each layer
+    shards: dict[int, NDArray[np.intp]]  # the positions in each
+
+    def build(self) -> None:
+        if not any(map(self._lacking, self.shards)):
+            return
+        self._check_space()
+        pending, total = dict(self.shards), sum(map(len, self.shards.values()))
+        with progress(f"Encoding {self.dataset.path.name}", total) as advance:
+            for patience in (0, -1):  # first take the shards that are free, then wait for others
+                for number in list(pending):
+                    with suppress(Timeout):
+                        self._claim(number, patience, advance)
+                        del pending[number]
+
     def _lacking(self, number: int) -> list[Path]:
         return [folder for folder in self.folders if not _locations(folder, number).exists()]
 
-    def _check_space(
-        self,
-        dataset: Dataset,
-        shards: dict[int, NDArray[np.intp]],
-        extractor: FeatureExtractor,
-        precision: Precision,
-    ) -> None:
+    def _check_space(self) -> None:
         """An extractor that declares no grid and width is taken to give next to nothing."""
-        grid, width = getattr(extractor, "frame_grid", None), getattr(extractor, "width", 0)
-        rate = width / len(self.folders) / grid.step * np.dtype(precision).itemsize if grid else 0
-        needed = sum(
-            len(self._lacking(number)) * (dataset.durations[own] * rate + _BYTES_PER_CLIP).sum()
-            for number, own in shards.items()
-        )
+        grid = getattr(self.extractor, "frame_grid", None)
+        width = getattr(self.extractor, "width", 0) / len(self.folders)
+        rate = width / grid.step * np.dtype(self.precision).itemsize if grid else 0
+        sizes = self.dataset.durations * rate + _BYTES_PER_CLIP
+        needed = sum(len(self._lacking(n)) * sizes[own].sum() for n, own in self.shards.items())
         root = self.folders[0].parent
         root.mkdir(parents=True, exist_ok=True)
         if needed > (free := shutil.disk_usage(root).free):
             raise EarmarkError(
-                f"the features of {dataset.path} need about {decimal(int(needed))} more, and "
+                f"the features of {self.dataset.path} need about {decimal(int(needed))} more, and "
                 f"{root} has {decimal(free)} free; make room, or point EARMARK_CACHE elsewhere"
             )
 
-    def _build(
-        self,
-        dataset: Dataset,
-        shards: dict[int, NDArray[np.intp]],
-        extractor: FeatureExtractor,
-        precision: Precision,
-    ) -> None:
-        pending = dict(shards)
-        with progress(f"Encoding {dataset.path.name}", sum(map(len, shards.values()))) as advance:
-            for patience in (0, -1):  # first take the shards that are free, then wait for others
-                for number, positions in list(pending.items()):
-                    with suppress(Timeout), ExitStack() as locks:
-                        for folder in sorted(self._lacking(number)):
-                            folder.mkdir(parents=True, exist_ok=True)
-                            locks.enter_context(
-                                FileLock(folder / f"{number}.lock", timeout=patience)
-                            )
-                        if self._lacking(number):
-                            self._write(number, dataset, positions, extractor, precision, advance)
-                        else:
-                            advance(len(positions))
-                        del pending[number]
+    def _claim(self, number: int, patience: int, advance: Callable[[int], None]) -> None:
+        with ExitStack() as locks:
+            for folder in sorted(self._lacking(number)):
+                folder.mkdir(parents=True, exist_ok=True)
+                locks.enter_context(FileLock(folder / f"{number}.lock", timeout=patience))
+            if lacking := self._lacking(number):  # another process may have just written it
+                self._write(number, lacking, advance)
+            else:
+                advance(len(self.shards[number]))
 
-    def _write(
-        self,
-        number: int,
-        dataset: Dataset,
-        positions: NDArray[np.intp],
-        extractor: FeatureExtractor,
-        precision: Precision,
-        advance: Callable[[int], None],
-    ) -> None:
-        locations: dict[Path, list[dict[str, Any]]] = {
-            folder: [] for folder in self._lacking(number)
-        }
-        for folder in locations:
-            discard_scratch(folder / shard_name(number))
-        with whole_float32(), ExitStack() as stack:
-            writers = {
-                f: stack.enter_context(write_shard(f / shard_name(number))) for f in locations
-            }
-            for start in range(0, len(positions), _CLIPS_PER_CALL):
-                batch = positions[start : start + _CLIPS_PER_CALL].tolist()
-                clips = dataset.clips(batch, extractor.sample_rate)
-                extracted = extractor.extract([clip.audio for clip in clips])
-                for position, clip, features in zip(batch, clips, extracted, strict=True):
-                    layers = dict(
-                        zip(self.folders, np.split(features, len(self.folders), -1), strict=True)
-                    )
-                    for folder, writer in writers.items():
-                        payload = _serialise(layers[folder], precision, clip.info.id)
-                        locations[folder].append(
-                            writer.add(position, "npy", payload, {"id": clip.info.id})
-                        )
-                advance(len(batch))
+    def _write(self, number: int, lacking: list[Path], advance: Callable[[int], None]) -> None:
+        name, positions = shard_name(number), self.shards[number].tolist()
+        locations: dict[Path, list[dict[str, Any]]] = {folder: [] for folder in lacking}
+        for folder in lacking:
+            discard_scratch(folder / name)
+        with ExitStack() as stack:
+            writers = {own: stack.enter_context(write_shard(own / name)) for own in lacking}
+            for position, clip, layers in self._extract(positions):
+                for folder, writer in writers.items():
+                    payload = _serialise(layers[folder], self.precision, clip)
+                    locations[folder].append(writer.add(position, "npy", payload, {"id": clip}))
+                advance(1)
         for folder, rows in locations.items():
             with atomic(_locations(folder, number)) as scratch:
                 pl.DataFrame(rows, schema=LOCATION_SCHEMA).write_parquet(scratch)
+
+    def _extract(
+        self, positions: list[int]
+    ) -> Iterator[tuple[int, str, dict[Path, NDArray[np.float32]]]]:
+        """Each clip's position and id, and its features by their layer's folder."""
+        for start in range(0, len(positions), _CLIPS_PER_CALL):
+            batch = positions[start : start + _CLIPS_PER_CALL]
+            clips = self.dataset.clips(batch, self.extractor.sample_rate)
+            extracted = self.extractor.extract([clip.audio for clip in clips])
+            for position, clip, features in zip(batch, clips, extracted, strict=True):
+                layers = np.split(features, len(self.folders), -1)
+                yield position, clip.info.id, dict(zip(self.folders, layers, strict=True))
 
 
 def _locations(folder: Path, number: int) -> Path:
