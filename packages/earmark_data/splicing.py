@@ -50,7 +50,7 @@ class Splicer:
 
     def __init__(self, dataset: Dataset, seed: int, same_speaker: bool) -> None:
         dataset.require_both_classes("splicing")
-        self.dataset, self.rng = dataset, np.random.default_rng(seed)
+        self.dataset, self.rng = dataset, np.random.default_rng(abs(seed))
         speakers = dataset.index["speaker"].to_list() if same_speaker else [""] * len(dataset)
         self.speakers, self.pools = speakers, defaultdict(list)
         for position, (speaker, label) in enumerate(

@@ -84,3 +84,7 @@ def test_other_speakers_are_used_only_when_asked(cli, toy, tmp_path):
     assert earmark.splice("corpus", nameless, tmp_path / "a", any_speaker=True).count(Label.SPOOF)
     assert cli("splice", "cases", toy["dev"].path, "--out", tmp_path / "b", "--fades", 0.2)[0] == 1
     assert not (tmp_path / "b").exists()
+
+
+def test_a_seed_may_be_negative(toy, tmp_path):
+    assert len(earmark.splice("cases", toy["train"], tmp_path / "c", 1, seed=-1)) == 9
