@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from earmark_streaming.recordings import FalseAlarms
     from earmark_streaming.session import Decision, Session
 
+    PrefixTable = PathLike | pl.DataFrame
+
 
 def scores(
     bundle: PathLike | Bundle,
@@ -55,8 +57,8 @@ def scores(
 
 
 def evaluate(
-    dev: Sequence[PathLike | pl.DataFrame],
-    test: Sequence[PathLike | pl.DataFrame],
+    dev: PrefixTable | Sequence[PrefixTable],
+    test: PrefixTable | Sequence[PrefixTable],
     theta: float = 0.9,
     persistence: int = 2,
     earliest: float = 0.0,
@@ -65,21 +67,24 @@ def evaluate(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """The paper's analysis of stored prefix tables, one for each channel on each side."""
+    import polars as pl
+
     from earmark_evaluation.report.page import write_page
     from earmark_streaming.analysis import Analysis
-    from earmark_streaming.report import notices, sections
+    from earmark_streaming.report import TITLE, notices, sections
     from earmark_streaming.rules import Rule
     from earmark_streaming.tracks import by_channel, read_prefix_table
 
+    def read(side: PrefixTable | Sequence[PrefixTable]) -> list[pl.DataFrame]:
+        tables = [side] if isinstance(side, PathLike | pl.DataFrame) else side
+        return [t if isinstance(t, pl.DataFrame) else read_prefix_table(Path(t)) for t in tables]
+
     if report:
         check_new_file(Path(report), overwrite)
-    sides = [
-        [read_prefix_table(Path(table)) if isinstance(table, PathLike) else table for table in side]
-        for side in (dev, test)
-    ]
-    results = Analysis(Rule(theta, persistence, earliest), prior=prior).run(*by_channel(*sides))
+    analysis = Analysis(Rule(theta, persistence, earliest), prior=prior)
+    results = analysis.run(*by_channel(read(dev), read(test)))
     if report:
-        write_page(Path(report), "Streaming decisions", sections(results), notices(results))
+        write_page(Path(report), TITLE, sections(results), notices(results))
     return results
 
 
@@ -100,22 +105,20 @@ def calibrate(
     device: str | None = None,
 ) -> tuple[str, Policy]:
     """Store a stopping rule: at `theta`, or the fastest that provably meets `target_error`."""
+    from earmark_evaluation.inputs import as_list
     from earmark_streaming.policy import HARSH_CHANNELS, calibrate_stream
     from earmark_streaming.rules import Rule
     from earmark_streaming.schedule import Schedule
 
     if theta is not None and target_error is not None:
         raise EarmarkError("--target-error finds theta; give one or the other")
-    opened, rule = (
-        open_bundle(bundle, device),
-        Rule(0.9 if theta is None else theta, persistence, earliest),
-    )
-    specs = [channels] if isinstance(channels, str) else channels or HARSH_CHANNELS
+    opened = open_bundle(bundle, device)
+    rule = Rule(Rule.theta if theta is None else theta, persistence, earliest)
     schedule = Schedule.of(opened.detector, step, limit)
     return calibrate_stream(
         opened,
         open_dataset(dataset),
-        specs,
+        as_list(channels or HARSH_CHANNELS),
         rule,
         prior,
         target_error,

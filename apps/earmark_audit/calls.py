@@ -109,7 +109,7 @@ def _calls(measurer: Measurer, condition: Condition, subject: Subject) -> Calls:
     probabilities, times = np.full((2, len(ids), len(schedule.ends)), np.nan)
     last = np.full(len(ids), np.nan)
     if table["score"].count():
-        tracks = Tracks.of(table, [end / schedule.sample_rate for end in schedule.ends])
+        tracks = Tracks.of(table, schedule.seconds)
         row_of = {name: row for row, name in enumerate(ids)}
         rows = [row_of[name] for name in tracks.ids]
         probabilities[rows] = subject.policy.calibrators.probabilities(tracks.scores)

@@ -94,7 +94,7 @@ def choose_conditions(
             raise EarmarkError(f"no condition matches {pattern!r}; there are: {' '.join(names)}")
     return [
         Condition(CLEAN, "baseline", "baseline", "Clean", lambda clip, rng: clip),
-        *(one for one in found if any(fnmatchcase(one.name, p) for p in settings.only or "*")),
+        *(one for one in found if any(fnmatchcase(one.name, p) for p in settings.only or ["*"])),
     ]
 
 

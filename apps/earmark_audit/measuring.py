@@ -95,11 +95,12 @@ class Measurer:
             "unscored": table["score"].null_count(),
             **{k: figure(v) for k, v in self._estimates(condition, subject, scores).items()},
         }
-        controls = {"change": CLEAN, "padding": condition.name.removesuffix("-zeros")}
-        for key, name in controls.items():
-            is_control = key == "change" or condition.topic == "padding"
-            if is_control and name != condition.name and name in self.tables:
-                before = self.scores(subject, name)
+        controls = {"change": CLEAN}
+        if condition.topic == "padding":
+            controls["padding"] = condition.name.removesuffix("-zeros")
+        for key, control in controls.items():
+            if control != condition.name and control in self.tables:
+                before = self.scores(subject, control)
                 pair = scores, before
                 if not condition.makes_fakes:
                     pair = scores.among(before), before.among(scores)

@@ -14,7 +14,7 @@ from earmark_evaluation.scoring import with_overlap
 from earmark_metrics.calibration import Calibration
 from earmark_models.bundle import Bundle
 from earmark_models.provenance import DataSeen
-from earmark_streaming.policy import Policy, load_policy
+from earmark_streaming.policy import RULE_KIND, Policy, load_policy
 
 WHOLE_CLIPS = "it judges whole clips, and does not stream"
 
@@ -46,7 +46,7 @@ class Subject:
                 f"The threshold of {name} was fitted on these clips, so it is not locked, and "
                 "only its EERs are given. Audit other clips."
             )
-        rule = bundle.records("stream rule").read()
+        rule = bundle.records(RULE_KIND).read()
         subject.seen = bundle.data_seen() + ([DataSeen(**rule["data"])] if rule else [])
         if notice := bundle.provenance.get("notice"):
             subject.notices.append(f"{name}: {notice}")

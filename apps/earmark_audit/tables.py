@@ -7,6 +7,7 @@ from earmark_audit.conditions import CLEAN
 from earmark_audit.cues import CUES
 from earmark_audit.estimates import Figure
 from earmark_evaluation.report.blocks import Measure, Table
+from earmark_streaming.analysis import POOLED
 
 _NONE = "\N{EN DASH}"
 _HEADINGS = {"eer": "EER", "false_alarms": "False alarms", "misses": "Misses"}
@@ -168,9 +169,8 @@ class Tables:
             "The padding artefact: the change, in points, when zeros fill the detector's window "
             "in place of its own padding. The speech is the same."
         )
-        return [Table(caption, ("Condition", "Detector", *_HEADINGS.values()), rows, 2)] * bool(
-            rows
-        )
+        header = ("Condition", "Detector", *_HEADINGS.values())
+        return [Table(caption, header, rows, 2)] if rows else []
 
     def calls(self) -> list[Table]:
         calls, settings = self.results["calls"], self.results["settings"]
@@ -179,7 +179,7 @@ class Tables:
             return []
         own_rows, equal_rows = [], []
         for channel, entries in calls.items():
-            key, title = f"calls:{channel}", channel.replace("all together", "All together")
+            key, title = f"calls:{channel}", channel.replace(POOLED, POOLED.capitalize())
             own_rows.append([title])
             for name, entry in entries.items():
                 marked = (name, key, "error") in self._marks

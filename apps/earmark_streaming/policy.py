@@ -24,7 +24,7 @@ from earmark_streaming.tracks import Tracks
 from earmark_studies.workspace import Workspace
 
 HARSH_CHANNELS = ("speex-wb:quality=4,loss=0.2", "opus:bitrate=8k,loss=0.1", "g711-ulaw")
-_KIND = "stream rule"
+RULE_KIND = "stream rule"  # among a bundle's records
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Policy:
 
 def load_policy(bundle: Bundle, name: str | None = None) -> Policy:
     """The named policy, or the newest."""
-    record = bundle.records(_KIND).read(name)
+    record = bundle.records(RULE_KIND).read(name)
     if record is None:
         command = shlex.join(["earmark", "stream", "calibrate", str(bundle.path), "DEV_DATASET"])
         raise EarmarkError(f"{bundle.path} has no stopping rule. Run: {command}")
@@ -71,11 +71,11 @@ def calibrate_stream(
     """Add a policy to the bundle. With `target_error`, the rule's theta is searched for."""
     for label, share in (("prior", prior), ("confidence", confidence), ("target", target_error)):
         check_share(label, 0.5 if share is None else share)
-    bundle.records(_KIND).check_name(name)
+    bundle.records(RULE_KIND).check_name(name)
     dataset.require_both_classes("calibration")
     refuse_training_clips(bundle, dataset)
     rule, schedule = rule or Rule(), schedule or Schedule.of(bundle.detector)
-    steps = [end / schedule.sample_rate for end in schedule.ends]
+    steps = schedule.seconds
     if sum(step >= rule.earliest for step in steps) < rule.persistence:
         raise EarmarkError(f"{rule} could never decide within {steps[-1]:.2f} s")
     cache = Workspace(cache_root())  # so that another target or prior costs no scoring
@@ -100,8 +100,9 @@ def calibrate_stream(
             rules, calibrators, dict(zip(tracks, held_out, strict=True)), target_error, confidence
         )
     policy = Policy(schedule, calibrators, rule, onset, tuple(tracks), promise)
-    origin = {"weights": bundle.manifest["weights"], "data": asdict(DataSeen.of(dataset, _KIND))}
-    return bundle.records(_KIND).add({**asdict(policy), **origin}, name), policy
+    seen = asdict(DataSeen.of(dataset, RULE_KIND))
+    record = {**asdict(policy), "weights": bundle.manifest["weights"], "data": seen}
+    return bundle.records(RULE_KIND).add(record, name), policy
 
 
 def stored_prefixes(

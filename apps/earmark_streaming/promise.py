@@ -69,10 +69,8 @@ def fastest_safe_rule(
         bounds, coverages, latencies = [], [], []
         for name, tracks in channels.items():
             decisions = rule.decide(probabilities[name], tracks.times)
-            wrong, classes = (
-                decisions.says_spoof != tracks.is_spoof,
-                (~tracks.is_spoof, tracks.is_spoof),
-            )
+            wrong = decisions.says_spoof != tracks.is_spoof
+            classes = ~tracks.is_spoof, tracks.is_spoof
             for label, members in zip(("bona fide", "spoof"), classes, strict=True):
                 if not members.any():
                     raise UnsupportedTargetError(

@@ -9,6 +9,7 @@ from earmark_evaluation.report.blocks import Block, Section, Table, number, perc
 
 Results = Mapping[str, Any]
 
+TITLE = "Streaming decisions"
 _OUTCOMES = ("Coverage", "Error, decided", "Error, forced", "Error, all", "Latency (s)")
 
 
@@ -84,7 +85,8 @@ def sections(results: Results) -> list[Section]:
         for channel, own in results["channels"].items()
     ]
     return [
-        Section("Streaming decisions", [headline(results), *_plots(results)]),
+        Section("Full-utterance EER", [_eers(results["eer"])] if "eer" in results else []),
+        Section(TITLE, [headline(results), *_plots(results)]),
         Section("Where the gain comes from", [gains(results)]),
         Section("Calibration transfer", [transfer(results)]),
         Section("Sweep of θ", sweeps),
@@ -99,8 +101,18 @@ def notices(results: Results) -> list[str]:
     ]
 
 
+def _eers(eers: Results) -> Table:
+    losses = sorted({loss for row in eers.values() for loss in row}, key=float)
+    rows = [
+        (spec, *(percent(**row[loss]) if loss in row else "" for loss in losses))
+        for spec, row in eers.items()
+    ]
+    header = ("Channel", *(f"{float(loss):.0%} loss" for loss in losses))
+    return Table("EER with 95% bootstrap intervals.", header, rows)
+
+
 def _plots(results: Results) -> Iterator[Block]:
-    from earmark_evaluation.report.plots import lines
+    from earmark_evaluation.report.plots import lines  # slow to import, and only pages need it
 
     def series(key: str, x: str, y: str, x_scale: int = 1) -> dict[str, Any]:
         found = {}

@@ -36,6 +36,10 @@ class Schedule:
             )
         return cls(rate, (*range(size, last - size // 2, size), last))
 
+    @property
+    def seconds(self) -> list[Seconds]:
+        return [end / self.sample_rate for end in self.ends]
+
     def for_clip(self, samples: Samples) -> list[Samples]:
         """A clip that ends early takes the next step with the audio that it has."""
         return [end for end in self.ends[:-1] if end < samples] + [min(samples, self.ends[-1])]

@@ -8,7 +8,6 @@ import polars as pl
 from earmark_audio.channels import Channel, offers
 from earmark_core.errors import EarmarkError
 from earmark_data.dataset import Dataset
-from earmark_evaluation.report.blocks import Section, Table, percent
 from earmark_metrics.summary import summarise
 from earmark_models.bundle import Bundle
 from earmark_streaming import report
@@ -63,7 +62,7 @@ class StreamingStudy(Study):
         self.bundle = Bundle(bundle) if bundle else None
         self.dev, self.test = (Dataset(path) if path else None for path in (dev, test))
         self.channels = list(dict.fromkeys(map(Channel, channels)))
-        self.losses, self.step, self.onset = losses, step, onset
+        self.step, self.onset = step, onset
         self.analysis = Analysis(Rule(theta, persistence, earliest=0), thetas, prior)
         settings = [s for c in codecs for s in ([c] if ":" in c else [o.spec() for o in offers(c)])]
         self.grid = {
@@ -85,41 +84,28 @@ class StreamingStudy(Study):
             *check_held_out(test, dev, bundle),
         ]
         schedule = Schedule.of(bundle.detector, self.step)
-        steps = [end / schedule.sample_rate for end in schedule.ends]
-        tables = [
-            {
-                str(c): stored_prefixes(workspace, bundle, data, schedule, c, self.onset)
-                for c in self.channels
+
+        def prefixes(dataset: Dataset, channel: Channel) -> pl.DataFrame:
+            return stored_prefixes(workspace, bundle, dataset, schedule, channel, self.onset)
+
+        def tracks(dataset: Dataset) -> dict[str, Tracks]:
+            return {
+                str(c): Tracks.of(prefixes(dataset, c), schedule.seconds) for c in self.channels
             }
-            for data in (dev, test)
-        ]
-        results = self.analysis.run(
-            *({name: Tracks.of(table, steps) for name, table in own.items()} for own in tables)
-        )
 
         def full_scores(channel: Channel) -> pl.DataFrame:
-            if str(channel) in tables[1] and bundle.detector.window and not self.onset:
-                return tables[1][str(channel)].unique("id", keep="last", maintain_order=True)
+            if channel in self.channels and bundle.detector.window and not self.onset:
+                # The last prefix is all that a fixed window hears.
+                return prefixes(test, channel).unique("id", keep="last", maintain_order=True)
             return workspace.scores("test", bundle, test, channel)
 
+        results = self.analysis.run(tracks(dev), tracks(test))
         results["eer"] = {
             spec: {str(loss): _eer(full_scores(channel)) for loss, channel in row.items()}
             for spec, row in self.grid.items()
         }
-        sections = [Section("Full-utterance EER", [self._eer_table(results["eer"])])]
         notices += report.notices(results)
-        return Findings(
-            "Streaming decisions", results, sections + report.sections(results), notices
-        )
-
-    def _eer_table(self, eers: dict[str, dict[str, Any]]) -> Table:
-        losses = [str(loss) for loss in sorted({0.0, *self.losses})]
-        rows = [
-            (spec, *(percent(**row[loss]) if loss in row else "" for loss in losses))
-            for spec, row in eers.items()
-        ]
-        header = ("Channel", *(f"{float(loss):.0%} loss" for loss in losses))
-        return Table("EER with 95% bootstrap intervals.", header, rows)
+        return Findings(report.TITLE, results, report.sections(results), notices)
 
 
 def _lossy(spec: str, loss: float) -> Channel:

@@ -1,5 +1,6 @@
 """Stored prefix scores as a matrix, on which any rule can be tried at once."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from earmark_core.errors import EarmarkError, some
 from earmark_core.labels import Label, Status
 from earmark_core.tables import LINE, read_table
+
+log = logging.getLogger(__name__)
 
 Matrix = NDArray[np.float64]  # [clips, steps]
 
@@ -99,6 +102,9 @@ def by_channel(
     for name, tracks in reported.items():
         if len(shared := np.intersect1d(tracks.ids, fitting[name].ids)) == len(tracks):
             raise EarmarkError(f"the test clips are also dev clips: {some(shared)}")
+        if len(shared):
+            message = "%s: %d test clip(s) have a dev clip's id, so figures may be optimistic: %s"
+            log.warning(message, name, len(shared), some(shared))
     return fitting, reported
 
 

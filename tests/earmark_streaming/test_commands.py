@@ -93,6 +93,17 @@ def test_stored_tables_give_the_studys_figures(cli, make_bundle, calls, tmp_path
     assert earmark.study("streaming/paper", "study", options) == results
 
 
+def test_one_table_needs_no_list_and_shared_clips_are_named(make_bundle, calls, tmp_path, caplog):
+    bundle = make_bundle(calibrated=False)
+    dev = earmark.stream.scores(bundle, calls["dev"], tmp_path / "dev.parquet", step=1)
+    test = earmark.stream.scores(bundle, calls["test"], step=1)
+    found = earmark.stream.evaluate(str(tmp_path / "dev.parquet"), test)
+    assert found == earmark.stream.evaluate([dev], [test])
+    assert "optimistic" not in caplog.text
+    earmark.stream.evaluate(dev, pl.concat([test, dev.filter(id=dev["id"][0])]))
+    assert "1 test clip(s) have a dev clip's id" in caplog.text
+
+
 def test_the_channel_command_keeps_rate_and_length(cli, tmp_path):
     soundfile.write(tmp_path / "in.wav", voice(1.234, 22_050), 22_050)
     assert cli("channel", "g711-ulaw", tmp_path / "in.wav", tmp_path / "out.flac")[0] == 0
