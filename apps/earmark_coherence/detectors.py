@@ -15,9 +15,7 @@ from earmark_core.errors import EarmarkError
 from earmark_models.detector import Detector, DetectorOutput
 
 MEAN_SIMILARITY = "mean_similarity"  # a column of the score table
-_RULE_SLOPE = (
-    8.0  # log-odds for a unit of similarity, which is the authors' confidence near the cut
-)
+_RULE_SLOPE = 8.0  # log-odds for a unit of similarity: the authors' confidence near the cut
 
 
 class CoherenceDetector(Detector):

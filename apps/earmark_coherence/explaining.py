@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from earmark_audio.decode import UnreadableAudioError, read_audio
 from earmark_coherence.bundling import detector_of
-from earmark_coherence.detectors import CoherenceDetector, Ensemble, PercentileRule
+from earmark_coherence.detectors import CoherenceDetector, Ensemble, PercentileRule, mean_similarity
 from earmark_coherence.statistics import FEATURES, Floats, clip_features, thinned, unit_vectors
 from earmark_core.labels import Label, Status
 from earmark_evaluation.judging import status_of
@@ -80,7 +80,7 @@ def _reasons(detector: CoherenceDetector, features: Floats) -> dict[str, Any]:
     if isinstance(detector, Ensemble):
         return _shares(detector, features)
     assert isinstance(detector, PercentileRule)
-    mean, reference = features[0, 0], detector.reference.cpu().numpy()
+    mean, reference = mean_similarity(features)[0], detector.reference.cpu().numpy()
     summary = f"mean similarity {mean:.4f} against a cut of {float(detector.cut):.4f}"
     if len(reference):
         summary += f", above {np.mean(reference < mean):.0%} of the reference batch"

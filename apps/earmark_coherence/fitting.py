@@ -41,6 +41,10 @@ class Fit:
     def probability(self, domain: Domain) -> Floats:
         return probabilities(self.experts, domain.features) @ self.mixture.weights
 
+    def threshold_for(self, held: Floats) -> float:
+        """The best one for another method, from its probabilities on the hold-out."""
+        return search_mixture(held[:, None], self.held.is_spoof, self.objective).threshold
+
     def save(self, out: Path, embedder: WindowEmbedder) -> Bundle:
         history = {"config": {**asdict(self.settings), "objective": self.objective}}
         seen = [source.seen("train") for source in self.sources]

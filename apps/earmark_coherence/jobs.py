@@ -8,18 +8,18 @@ import polars as pl
 
 from earmark_coherence.bundling import detector_of, save_tuned
 from earmark_coherence.detectors import Ensemble, probabilities
-from earmark_coherence.domain import Domain, measure
+from earmark_coherence.domain import Domain
 from earmark_coherence.drift import Drift, find_drift
 from earmark_coherence.embedding import open_embedder
 from earmark_coherence.fitting import Fit, fit_ensemble
 from earmark_coherence.inversion import Inversion, corrected, find_inversions
+from earmark_coherence.measuring import measure
 from earmark_coherence.percentile import check_fake_share, store_reference
 from earmark_coherence.statistics import FEATURES
 from earmark_coherence.training import ExpertSettings
 from earmark_coherence.tuning import Objective, check_expert_count, search_mixture
 from earmark_core.errors import EarmarkError
 from earmark_core.files import atomic, check_new_folder
-from earmark_core.labels import Status
 from earmark_core.units import Seconds
 from earmark_data.dataset import Dataset
 from earmark_evaluation.inputs import Inputs, Sources
@@ -62,7 +62,7 @@ def feature_table(
     domain = measure("the input", inputs, open_embedder(embedder, window, hop, device))
     clips = domain.table.drop("digest").with_row_index()
     values = pl.DataFrame(domain.features, FEATURES, orient="row").fill_nan(None)
-    values = values.with_columns(clips.filter(status=Status.OK.value)["index"])
+    values = values.with_columns(clips["index"].filter(domain.is_scored))
     return clips.join(values, "index", "left", maintain_order="left").drop("index")
 
 

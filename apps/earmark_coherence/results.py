@@ -9,7 +9,6 @@ import polars as pl
 
 from earmark_coherence.domain import Domain
 from earmark_coherence.statistics import Floats
-from earmark_core.labels import Status
 from earmark_evaluation.evaluating import with_verdicts
 from earmark_evaluation.report.blocks import Table, number
 from earmark_metrics.eer import Trials
@@ -36,7 +35,7 @@ class Scored:
     def result(self) -> Result:
         clips = self.domain.table
         scores = np.full(len(clips), np.nan)
-        scores[(clips["status"] == Status.OK).to_numpy()] = self.scores
+        scores[self.domain.is_scored] = self.scores
         table = clips.with_columns(pl.Series("score", scores, nan_to_null=True))
         summary = summarise(with_verdicts(table, self.threshold), by=[])
         return {

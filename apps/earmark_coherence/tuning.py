@@ -24,23 +24,17 @@ class Mixture:
 
 
 def search_mixture(
-    probabilities: Floats,
-    is_spoof: NDArray[np.bool_],
-    objective: Objective,
-    weights: Floats | None = None,
+    probabilities: Floats, is_spoof: NDArray[np.bool_], objective: Objective
 ) -> Mixture:
-    """The best on these [clips, experts]; only the threshold, if `weights` are given.
+    """The best on these [clips, experts].
 
     Ties go to the most even weights, and then to the threshold nearest one half.
     """
     experts = probabilities.shape[1]
     check_expert_count(experts)
-    if weights is None:
-        choices = combinations_with_replacement(range(experts), _SHARES)
-        grid = np.array([np.bincount(choice, minlength=experts) for choice in choices])
-        grid = grid[np.argsort((grid**2).sum(axis=1), kind="stable")] / _SHARES
-    else:
-        grid = weights[None]
+    choices = combinations_with_replacement(range(experts), _SHARES)
+    grid = np.array([np.bincount(choice, minlength=experts) for choice in choices])
+    grid = grid[np.argsort((grid**2).sum(axis=1), kind="stable")] / _SHARES
     thresholds = THRESHOLDS[np.argsort(np.abs(THRESHOLDS - 0.5), kind="stable")]
     merits = np.array([_merit(probabilities @ w, is_spoof, thresholds, objective) for w in grid])
     row, column = np.unravel_index(merits.round(12).argmax(), merits.shape)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -90,7 +91,7 @@ def test_noise_scores_at_chance_out_of_fold(make_domain):
 
 def test_classes_weigh_the_same(make_domain):
     domain = make_domain(400, share=0.9)
-    blank = domain.with_features(np.full_like(domain.features, np.nan))
+    blank = replace(domain, features=np.full_like(domain.features, np.nan))
     assert train_expert(blank, PAPER).out_of_fold == pytest.approx(0.5, abs=1e-3)
 
 
@@ -122,7 +123,7 @@ def test_only_the_hold_out_tunes_the_ensemble(make_domain):
     assert not set(fit.held.table["speaker"]) & set(fit.rest.table["speaker"])
     assert fit.mixture.weights[1] >= 0.5
     held = np.isin(target.table["id"], hold_out(target, 0.2, 0)[0].table["id"])
-    again = fit_ensemble(sources, target.with_features(target.features * held[:, None]), PAPER)
+    again = fit_ensemble(sources, replace(target, features=target.features * held[:, None]), PAPER)
     assert (again.mixture.weights == fit.mixture.weights).all()
     with pytest.raises(EarmarkError, match="200 clip"):
         fit_ensemble([target], target, PAPER)

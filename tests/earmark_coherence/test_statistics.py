@@ -7,8 +7,8 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 
 from earmark_coherence import statistics
-from earmark_coherence.domain import Acoustics
 from earmark_coherence.embedding import WindowEmbedder
+from earmark_coherence.measuring import Acoustics
 from earmark_coherence.statistics import (
     FEATURES,
     LENGTH_FREE_FEATURES,

@@ -1,1 +1,1 @@
-"""The paper's experiments, and those that go beyond it."""
+"""The study, with a module for each group of its report's sections."""

@@ -14,7 +14,6 @@ from earmark_coherence.statistics import Floats
 from earmark_coherence.study.ensemble import fixed
 from earmark_coherence.study.features import best_feature
 from earmark_coherence.training import ExpertSettings, train_expert
-from earmark_coherence.tuning import search_mixture
 from earmark_evaluation.report.blocks import Section, Table
 
 
@@ -48,11 +47,10 @@ def selection(fit: Fit) -> tuple[Result, Section]:
 def adaptation(fit: Fit) -> tuple[Result, Section]:
     source, rest, expert = fit.sources[0], fit.rest, fit.experts[0]
     scaling, own = Scaling.fit(source.features), Scaling.fit(rest.features)
-    recoloured = source.with_features(coral(scaling(source.features), scaling(rest.features)))
+    recoloured = replace(source, features=coral(scaling(source.features), scaling(rest.features)))
     aligned = train_expert(recoloured, fit.settings).expert.probability(scaling(rest.features))
     normalised = own(rest.features) * scaling.scale + scaling.centre
-    held = expert.probability(fit.held.features)[:, None]
-    threshold = search_mixture(held, fit.held.is_spoof, fit.objective).threshold
+    threshold = fit.threshold_for(expert.probability(fit.held.features))
     arms = {
         "none": Scored(rest, expert.probability(rest.features)),
         "CORAL": Scored(rest, aligned),
@@ -96,8 +94,7 @@ def static_baseline(fit: Fit, targets: Sequence[Domain]) -> tuple[Result, Sectio
     pooled = pooled.where(pooled.table["digest"].is_first_distinct())
     forest = RandomForestClassifier(300, class_weight="balanced", random_state=fit.settings.seed)
     forest.fit(pooled.static, pooled.is_spoof)
-    held = forest.predict_proba(fit.held.static)[:, 1:]
-    threshold = search_mixture(held, fit.held.is_spoof, fit.objective).threshold
+    threshold = fit.threshold_for(forest.predict_proba(fit.held.static)[:, 1])
     arms = {}
     for target in targets:
         scores = forest.predict_proba(target.static)[:, 1]

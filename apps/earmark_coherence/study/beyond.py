@@ -78,7 +78,8 @@ def inversion(fit: Fit, targets: Sequence[Domain], labelled: int) -> tuple[Resul
     )
     header = ("Target", "Repair", "Draws", "Scored", "Flips", "AUC", "Balanced error", *_SHORTCUTS)
     blocks: list[Table | str] = [Table(caption, header, rows, 2)] if rows else []
-    blocks += [f"Too few clips or speakers to try it on: {'; '.join(skipped)}."] * bool(skipped)
+    if skipped:
+        blocks.append(f"Too few clips or speakers to try it on: {'; '.join(skipped)}.")
     return results, Section("Correcting inversion", blocks)
 
 
@@ -130,8 +131,7 @@ def routing(fit: Fit, targets: Sequence[Domain]) -> tuple[Result, Section]:
     arms = {f"{target.name}, fixed": fixed(fit, target) for target in targets}
     changes = {}
     for name, router in (("by likeness", ByLikeness(fit)), ("by merit", ByMerit(fit))):
-        held = router.probability(fit.held)[:, None]
-        threshold = search_mixture(held, fit.held.is_spoof, fit.objective).threshold
+        threshold = fit.threshold_for(router.probability(fit.held))
         for target in targets:
             key = f"{target.name}, {name}"
             arms[key] = Scored(target, router.probability(target), threshold)

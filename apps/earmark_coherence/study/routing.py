@@ -62,9 +62,8 @@ class ByMerit(Router):
             return flat @ flat / 2 - np.log(likelihood).sum(), flat + gradient.ravel()
 
         start = np.zeros(inputs.shape[1] * len(fit.experts))
-        self.slopes = minimize(loss, start, jac=True, method="L-BFGS-B").x.reshape(
-            inputs.shape[1], -1
-        )
+        best = minimize(loss, start, jac=True, method="L-BFGS-B").x
+        self.slopes = best.reshape(inputs.shape[1], -1)
 
     def weights(self, domain: Domain) -> Floats:
         return softmax(self.prior + self.inputs(domain) @ self.slopes, axis=1)

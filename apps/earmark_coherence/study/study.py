@@ -1,4 +1,4 @@
-"""The studies `coherence/paper` and `coherence/starter`."""
+"""The temporal-coherence paper's experiments."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -7,10 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from earmark_coherence.detectors import normalised
-from earmark_coherence.domain import Domain, measure
+from earmark_coherence.domain import Domain
 from earmark_coherence.embedding import WindowEmbedder, check_windows, open_embedder
 from earmark_coherence.fitting import fit_ensemble, overlap_warnings
 from earmark_coherence.inversion import FEWEST_PER_CLASS
+from earmark_coherence.measuring import measure
 from earmark_coherence.percentile import check_fake_share
 from earmark_coherence.study import ablations, beyond, ensemble, features
 from earmark_coherence.study.music import music
@@ -22,6 +23,11 @@ from earmark_core.urls import Location, as_location
 from earmark_data.dataset import Dataset
 from earmark_studies.study import Findings, Study
 from earmark_studies.workspace import Workspace
+
+_STARTER_NOTICE = (
+    "The starter set holds a few minutes of telephone prompts and simple fakes. These figures "
+    "show that the method runs, and not how well it works."
+)
 
 
 @dataclass
@@ -163,12 +169,6 @@ class CoherenceStudy(Study):
 
     def _measured(self, name: str, embedder: WindowEmbedder) -> Domain:
         return measure(name, [self.datasets[part] for part in name.split("+")], embedder)
-
-
-_STARTER_NOTICE = (
-    "The starter set holds a few minutes of telephone prompts and simple fakes. These figures "
-    "show that the method runs, and not how well it works."
-)
 
 
 def _open_all(folder: Location, names: Sequence[str]) -> dict[str, Dataset]:
