@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from earmark_models.bundle import Bundle
     from earmark_models.quality.measures import Measure
     from earmark_tracing.conditions import Conditions
-    from earmark_tracing.makers import Spec
     from earmark_tracing.pairs import Level
-    from earmark_tracing.plan import Selection
+    from earmark_tracing.selection import Selection
+    from earmark_tracing.systems import Spec
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,8 @@ def pairs(
 ) -> Dataset:
     """Genuine clips, each grouped with the synthesiser's version of it, or else the vocoder's."""
     from earmark_data.parts import join_ranks
-    from earmark_tracing.conditions import Systems
     from earmark_tracing.pairs import pairs_job
+    from earmark_tracing.systems import Systems
 
     dataset, selection = open_dataset(source), _selection(clips, speakers, speaker_count)
     with join_ranks(distributed) as ranks:
@@ -76,8 +76,10 @@ def conditions(
 ) -> Conditions:
     """A dataset in `out` for each condition that these models allow. Later calls can add more."""
     from earmark_data.parts import join_ranks
-    from earmark_tracing.conditions import GENUINE, Generation, Systems
+    from earmark_tracing.conditions import GENUINE
+    from earmark_tracing.generation import Generation
     from earmark_tracing.plan import check_apart, plan_conditions
+    from earmark_tracing.systems import Systems
 
     folder = Path(out)
     if not any((folder / name).exists() for name in (GENUINE, f"{GENUINE}.parts")):
@@ -122,12 +124,8 @@ def table(
         check_new_file(Path(report), overwrite)
     opened = {name: Conditions.open(Path(folder)) for name, folder in corpora.items()}
     judges = [judge(name, open_bundle(own, device)) for name, own in detectors.items()]
-    quality, results = Quality(_measures(utmos, ecapa, whisper, measures, device)), {}
-    if quality.measures:
-        results["measures"] = quality.methods()
-        results["quality"] = {name: quality.of_conditions(own) for name, own in opened.items()}
-    found = {**trace(judges, opened), **results}
-    found["notices"] = list(dict.fromkeys(notice for own in judges for notice in own.notices))
+    quality = Quality(_measures(utmos, ecapa, whisper, measures, device)).of_corpora(opened)
+    found = {**trace(judges, opened), **quality}
     if report:
         write_page(Path(report), TITLE, sections(found), found["notices"])
     return found
@@ -152,8 +150,8 @@ def choose(
     """The choice among a run's checkpoints. `step` and `bundle` are None if none qualifies."""
     from earmark_studies.workspace import Workspace
     from earmark_tracing import choosing
-    from earmark_tracing.makers import open_vocoder
     from earmark_tracing.plan import plan_conditions
+    from earmark_tracing.systems import open_vocoder
 
     plan = plan_conditions(open_dataset(dev), _selection(clips, speakers, speaker_count))
     models = open_bundle(base), open_vocoder(vocoder, device)
@@ -170,8 +168,8 @@ def _measures(
     device: str | None,
 ) -> list[Measure]:
     from earmark_models.quality.measures import Measure
-    from earmark_tracing.makers import build
     from earmark_tracing.quality import gather_measures
+    from earmark_tracing.systems import build
 
     own = [build(m, Measure, what="measure") if isinstance(m, str) else m for m in others]
     first, second = (None if path is None else Path(path) for path in (utmos, ecapa))
@@ -179,6 +177,6 @@ def _measures(
 
 
 def _selection(clips: int | None, speakers: PathLike | None, count: int | None) -> Selection:
-    from earmark_tracing.plan import Selection
+    from earmark_tracing.selection import Selection
 
     return Selection(clips, None if speakers is None else Path(speakers), count)

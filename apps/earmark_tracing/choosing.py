@@ -8,8 +8,8 @@ from earmark_core.errors import EarmarkError
 from earmark_models.bundle import Bundle
 from earmark_models.quality.measures import Measure
 from earmark_studies.workspace import Workspace
-from earmark_tracing.conditions import Generation, in_workspace
 from earmark_tracing.figures import Figure
+from earmark_tracing.generation import Generation, in_workspace
 from earmark_tracing.makers import Maker, Model, trained_on
 from earmark_tracing.plan import Plan, check_apart
 from earmark_tracing.quality import Quality

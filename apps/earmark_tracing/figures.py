@@ -112,6 +112,7 @@ def trace(judges: list[Judge], corpora: Mapping[str, Conditions]) -> dict[str, A
             detector: {name: steps(own) for name, own in found.items()}
             for detector, found in eers.items()
         },
+        "notices": list(dict.fromkeys(notice for judge in judges for notice in judge.notices)),
     }
 
 

@@ -1,15 +1,11 @@
 """Whatever turns a genuine utterance into its counterpart: a model, or a folder of audio."""
 
-import json
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 import torch
-from jsonargparse import ArgumentError, ArgumentParser
 
 from earmark_audio.decode import open_audio, read_audio, resample
 from earmark_core.clip import Clip
@@ -21,13 +17,10 @@ from earmark_models.bundle import Bundle, choose_device
 from earmark_models.component import Component
 from earmark_models.provenance import DataSeen
 from earmark_models.tts.interfaces import Synthesiser, Vocoder
-from earmark_tracing.plan import HAS_TEXT, Plan
-
-# A bundle, a folder of audio, a class path, `class_path` with `init_args`, or the model itself.
-Spec = str | Path | Mapping[str, Any] | Bundle | Component
+from earmark_tracing.plan import Plan
+from earmark_tracing.selection import HAS_TEXT
 
 PAPER_RATE = 24_000
-_SHORT_NAMES = {"griffin-lim": "earmark_models.tts.griffin_lim.GriffinLim"}
 _LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".w64", ".wv")
 
 
@@ -184,44 +177,3 @@ class Model(Maker):
 
 def trained_on(bundle: Bundle) -> list[DataSeen]:
     return [data for data in bundle.data_seen() if data.role == "train"]
-
-
-def open_maker(spec: Spec, device: str | None = None, vocoder: Maker | None = None) -> Maker:
-    if isinstance(spec, Bundle | Component):
-        return Model(spec, device, vocoder)
-    text = json.dumps(spec, default=str) if isinstance(spec, Mapping) else str(spec)
-    if "{" in text or not (path := Path(text)).is_dir():
-        what = "bundle, folder of audio, or class of a vocoder or synthesiser"
-        return Model(build(text, Vocoder, Synthesiser, what=what), device, vocoder)
-    if any((path / name).exists() for name in ("bundle.json", "run.json")):
-        return Model(Bundle(path), device, vocoder)
-    return Folder(path)
-
-
-def open_vocoder(spec: Spec, device: str | None = None) -> Maker:
-    maker = open_maker(spec, device)
-    if isinstance(maker, Model) and maker.speaks:
-        raise EarmarkError(f"{maker.name} is a synthesiser, where a vocoder is wanted")
-    return maker
-
-
-def open_synthesiser(spec: Spec, device: str | None, vocoder: Maker | None) -> Maker:
-    maker = open_maker(spec, device, vocoder)
-    if isinstance(maker, Model) and not maker.speaks:
-        raise EarmarkError(f"{maker.name} is a vocoder, where a synthesiser is wanted")
-    return maker
-
-
-def build(text: str, *kinds: Any, what: str) -> Any:
-    """An instance from a class path, or from YAML with `class_path` and `init_args`."""
-    for short, class_path in _SHORT_NAMES.items():
-        text = re.sub(rf'^{short}$|(?<=class_path: ){short}|(?<=path": "){short}', class_path, text)
-    parser = ArgumentParser(exit_on_error=False)
-    parser.add_subclass_arguments(kinds, "model")
-    try:
-        config = parser.parse_args([f"--model={text}"])
-    except ArgumentError as error:
-        raise EarmarkError(f"{text} is no {what}: {error}") from None
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)  # every rank must build the same model
-        return parser.instantiate(config).model

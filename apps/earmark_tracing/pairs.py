@@ -11,7 +11,8 @@ from earmark_core.files import digest
 from earmark_core.units import Waveform
 from earmark_data.dataset import Dataset
 from earmark_tracing.makers import Maker
-from earmark_tracing.plan import Segment, Selection, plan_pairs
+from earmark_tracing.plan import Segment, plan_pairs
+from earmark_tracing.selection import Selection
 from earmark_tracing.storing import (
     DETECTOR_RATE,
     Job,

@@ -1,7 +1,7 @@
 """Quality measures on whole conditions."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -48,7 +48,14 @@ class Quality:
             for own in self.measures
         }
 
-    def of_conditions(self, conditions: Conditions) -> dict[str, dict[str, Figure]]:
+    def of_corpora(self, corpora: Mapping[str, Conditions]) -> dict[str, Any]:
+        """The part of a tracing's results that is about quality; empty with no measures."""
+        if not self.measures:
+            return {}
+        quality = {name: self._of_conditions(own) for name, own in corpora.items()}
+        return {"measures": self.methods(), "quality": quality}
+
+    def _of_conditions(self, conditions: Conditions) -> dict[str, dict[str, Figure]]:
         """R and TG only resample or scale other audio, and are left out."""
         every: dict[str, Runs] = {GENUINE: {None: conditions.genuine}, **conditions.ordered()}
         return {

@@ -9,7 +9,7 @@ from earmark_models.tts.interfaces import Vocoder
 from earmark_studies.recipes import Recipe
 from earmark_studies.study import Findings, Study
 from earmark_studies.workspace import Workspace
-from earmark_tracing.conditions import SEEDS
+from earmark_tracing.generation import SEEDS
 from earmark_tracing.stand_ins import DynamicsGap, SpectrumGap
 from earmark_tracing.study import Corpus, Pairs, TracingStudy
 

@@ -20,18 +20,14 @@ from earmark_studies.workspace import Workspace
 from earmark_tracing import figures, report
 from earmark_tracing.adapting import Adapter, cached_judge
 from earmark_tracing.choosing import NONE_QUALIFIES, checkpoints, choose
-from earmark_tracing.conditions import (
-    SEEDS,
-    UNCHOSEN,
-    Conditions,
-    Generation,
-    Systems,
-    in_workspace,
-)
+from earmark_tracing.conditions import UNCHOSEN, Conditions
+from earmark_tracing.generation import SEEDS, Generation, in_workspace
 from earmark_tracing.makers import Maker, Model, trained_on
 from earmark_tracing.pairs import Level, pairs_job
-from earmark_tracing.plan import HAS_TEXT, Selection, check_apart, plan_conditions, plan_pairs
+from earmark_tracing.plan import check_apart, plan_conditions, plan_pairs
 from earmark_tracing.quality import Quality, gather_measures
+from earmark_tracing.selection import HAS_TEXT, Selection
+from earmark_tracing.systems import Systems
 
 _DEV_PAIRS = 100  # they only calibrate an adapted detector
 
@@ -186,11 +182,9 @@ class TracingStudy(Study):
                 "last, and any change in them may come from worse speech."
             )
         corpora = {name: own.all(systems) for name, own in generations.items()}
-        results = {"choice": choice, **self._trace(workspace, corpora, notices)}
-        if self.measures:
-            quality = Quality(self.measures, workspace)
-            results["measures"] = quality.methods()
-            results["quality"] = {name: quality.of_conditions(own) for name, own in corpora.items()}
+        results = {"choice": choice, **self._trace(workspace, corpora)}
+        notices += results.pop("notices")
+        results |= Quality(self.measures, workspace).of_corpora(corpora)
         if self.adapter and systems.tuned:
             pairs = {name: self._pairs(workspace, name, systems.tuned) for name in self.adaptation}
             results["adaptation"], more = self.adapter.run(workspace, pairs, corpora)
@@ -244,16 +238,12 @@ class TracingStudy(Study):
             return Generation(plan, lambda dataset, _: folder / dataset, self.seeds)
         return Generation(plan, in_workspace(workspace, name), self.seeds)
 
-    def _trace(
-        self, workspace: Workspace, corpora: Mapping[str, Conditions], notices: list[str]
-    ) -> dict[str, Any]:
+    def _trace(self, workspace: Workspace, corpora: Mapping[str, Conditions]) -> dict[str, Any]:
         judges = [
             cached_judge(workspace, name, own.path, self.published)
             for name, own in self.detectors.items()
         ]
-        results = figures.trace(judges, corpora)
-        notices += [notice for judge in judges for notice in judge.notices]
-        return results
+        return figures.trace(judges, corpora)
 
     def _pairs(self, workspace: Workspace, name: str, tuned: Maker) -> tuple[Dataset, Dataset]:
         def make(kind: str, source: Dataset, selection: Selection) -> Dataset:

@@ -14,7 +14,8 @@ from scipy.signal import welch
 from earmark import EarmarkError, trace
 from earmark_data.dataset import Dataset
 from earmark_models.bundle import Bundle
-from earmark_tracing.plan import Selection, plan_conditions, read_speakers
+from earmark_tracing.plan import plan_conditions
+from earmark_tracing.selection import Selection, read_speakers
 from tests.earmark_tracing.toys import Scaler, Whistler, write_speech
 from tests.factories import noise
 
