@@ -87,10 +87,23 @@ def channel(spec: str, source: PathLike, out: PathLike, overwrite: bool = False)
 def import_checkpoint(
     architecture: str, checkpoint: PathLike, out: PathLike, **files: PathLike
 ) -> Bundle:
-    """Turn released weights into a bundle. `files` are further parts, such as `vocabulary`."""
+    """Turn released weights into a bundle.
+
+    `files` are further parts: F5-TTS's `vocabulary`, or for coherence `embedder` and `ensemble`.
+    """
+    parts: dict[str, Any] = {name: Path(file) for name, file in files.items()}
+    if architecture.casefold() == "coherence":
+        if unused := sorted(parts.keys() - {"embedder", "ensemble"}):
+            raise EarmarkError(f"coherence takes no --{unused[0]}")
+
+        from earmark_coherence.released import import_released
+
+        if "embedder" in files:  # which may be a name, and not a path
+            parts["embedder"] = str(files["embedder"])
+        return import_released(Path(checkpoint), Path(out), **parts)
+
     from earmark_models import importers
 
-    parts = {name: Path(file) for name, file in files.items()}
     return importers.import_checkpoint(architecture, Path(checkpoint), Path(out), **parts)
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from earmark import api
 from earmark.commands import calibration, coherence
 from earmark.commands.common import Commands, add_command
-from earmark_core.errors import EarmarkError
 
 
 def add_commands(commands: Commands) -> None:
@@ -26,19 +25,9 @@ def add_commands(commands: Commands) -> None:
     calibration.add_commands(commands)
 
 
-def import_checkpoint(
-    architecture: str, checkpoint: str, out: str, vocabulary: Path | None, **options: Any
-) -> None:
+def import_checkpoint(**options: Any) -> None:
     """Turn released weights into a bundle."""
-    files = {"vocabulary": vocabulary} if vocabulary else {}
-    if architecture.casefold() == "coherence":
-        if files:
-            raise EarmarkError("coherence takes no --vocabulary")
-        coherence.import_released(checkpoint, out, **options)
-    elif options:
-        raise EarmarkError(f"--{next(iter(options))} serves only `import coherence`")
-    else:
-        print(api.import_checkpoint(architecture, checkpoint, out, **files).path)
+    print(api.import_checkpoint(**{k: v for k, v in options.items() if v is not None}).path)
 
 
 def fit(arguments: Sequence[str]) -> None:
