@@ -1,7 +1,7 @@
 """The datasets that a study derives from the ones it is given."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 from earmark_audio.alignment.units import Alignment, Unit
@@ -14,41 +14,45 @@ from earmark_studies.workspace import Workspace
 
 @dataclass(frozen=True)
 class Spliced:
-    """A spliced dataset, which is made and aligned when it is first needed."""
+    """A dataset that `earmark splice` is to make."""
 
     name: str
     kind: Literal["cases", "corpus", "mosaics"]
     source: Dataset
     count: int
-    fades: Sequence[float] = ()
+    fades: tuple[float, ...] = ()
 
-    def open(self, workspace: Workspace, aligner: str | None = None) -> Dataset:
-        inputs = {
-            "kind": self.kind,
-            "source": self.source,
-            "count": self.count,
-            "fades": self.fades,
-        }
-        dataset = Dataset(
-            workspace.step(
-                f"data/{self.name}",
-                inputs,
-                lambda out: splice_dataset(self.kind, self.source, out, self.count, self.fades),
-            )
-        )
-        if not (aligner and self.fades):
-            return aligned(dataset, aligner)
-        # A smoothed splice takes the units of its raw one, so that only the audio differs.
-        raw = replace(self, name=f"{self.name}-raw", fades=()).open(workspace, aligner)
-        if not has_alignments(dataset):
-            write_alignments(dataset, _inherited(dataset, raw), aligner)
+
+Material = Dataset | Spliced
+
+
+class Materials:
+    """Makes, aligns and opens each dataset once, when it is first needed."""
+
+    def __init__(self, workspace: Workspace, aligner: str) -> None:
+        self.workspace, self.aligner = workspace, aligner
+        self._spliced: dict[Spliced, Dataset] = {}
+
+    def open(self, material: Material, aligned: bool = False) -> Dataset:
+        dataset = self._splice(material) if isinstance(material, Spliced) else material
+        if aligned and isinstance(material, Spliced) and material.fades:
+            # A smoothed splice takes the units of its raw one, so that only the audio differs.
+            raw = self.open(replace(material, name=f"{material.name}-raw", fades=()), aligned)
+            if not has_alignments(dataset):
+                write_alignments(dataset, _inherited(dataset, raw), self.aligner)
+        elif aligned and not has_alignments(dataset):
+            align_dataset(dataset, self.aligner)
         return dataset
 
+    def _splice(self, wanted: Spliced) -> Dataset:
+        def make(out: Path) -> None:
+            splice_dataset(wanted.kind, wanted.source, out, wanted.count, wanted.fades)
 
-def aligned(dataset: Dataset, aligner: str | None) -> Dataset:
-    if aligner and not has_alignments(dataset):
-        align_dataset(dataset, aligner)
-    return dataset
+        if wanted not in self._spliced:
+            inputs = {key: getattr(wanted, key) for key in ("kind", "source", "count", "fades")}
+            path = self.workspace.step(f"data/{wanted.name}", inputs, make)
+            self._spliced[wanted] = Dataset(path)
+        return self._spliced[wanted]
 
 
 def _inherited(dataset: Dataset, raw: Dataset) -> dict[str, Alignment]:

@@ -12,6 +12,7 @@ from earmark_studies.spread import plus_minus
 
 Results = Mapping[str, Any]
 
+TITLE = "Partial-spoof localisation"
 _EVENTS = {"event_precision": "Event P", "event_recall": "Event R", "event_f1": "Event F1"}
 _EVENTS |= {"short_event_recall": "Short R"}
 _FRAMES = {"frame_eer": "Frame EER", "frame_f1": "Frame F1", "frame_recall": "Frame R"}
@@ -19,7 +20,7 @@ _FRAMES = {"frame_eer": "Frame EER", "frame_f1": "Frame F1", "frame_recall": "Fr
 
 def sections(results: Results) -> list[Section]:
     arms = {**results["layers"], **results["external"]}
-    corpora = list(next(iter(arms.values())))
+    corpora = list(dict.fromkeys(corpus for own in arms.values() for corpus in own))
     found = [
         Section(
             "Table 1: layers and corpora",
@@ -103,20 +104,24 @@ def _controls(controls: Results) -> Iterator[Block]:
         "alarms on the untouched and the genuinely spliced core; GF is misses on the fake one."
     )
     roles = (HOST, GENUINE_SPLICE, FAKE_SPLICE, f"{FAKE_SPLICE}-50")
-    yield Table(
-        "At the dev EER threshold. The last column sets each model's threshold on these cases, to "
-        f"{percent(controls['matched_false_alarms'])} GG false alarms.",
-        ("Arm", *roles, "GG/GF AUC", "GF at equal GG"),
+    caption, header = "At the dev EER threshold.", ["Arm", *roles, "GG/GF AUC"]
+    rows = [
         [
-            (
-                name,
-                *(plus_minus(own["points"][EER_POINT][role]) for role in roles),
-                plus_minus(own["auc"], 1, 4),
-                plus_minus(own["matched_misses"]),
-            )
-            for name, own in arms.items()
-        ],
-    )
+            name,
+            *(plus_minus(own["points"][EER_POINT][r]) for r in roles),
+            plus_minus(own["auc"], 1, 4),
+        ]
+        for name, own in arms.items()
+    ]
+    if (matched := controls["matched_false_alarms"]) is not None:
+        caption += (
+            f" The last column sets each model's threshold on these cases, to {percent(matched)} "
+            "GG false alarms."
+        )
+        header.append("GF at equal GG")
+        for row, own in zip(rows, arms.values(), strict=True):
+            row.append(plus_minus(own["matched_misses"]))
+    yield Table(caption, header, rows)
     columns = [(point, key) for point in MAIN_POINTS[1:] for key in (EXCESS, FAKE_SPLICE)]
     yield Table(
         "At thresholds that flag 1% and 5% of dev's genuine frames. GG excess is GG less G.",

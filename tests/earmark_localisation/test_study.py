@@ -5,7 +5,7 @@ import pytest
 import earmark
 from earmark_audio.alignment.units import Alignment
 from earmark_data.alignments import write_alignments
-from earmark_localisation import materials
+from earmark_localisation import materials, report
 from earmark_localisation.arms import ARMS
 from earmark_localisation.controls import Cores
 from earmark_studies.runner import parse_study
@@ -86,8 +86,19 @@ def test_the_study_runs_whole_and_then_skips_all(tmp_path, monkeypatch):
     assert rows.filter(point="dev 5%", measure="GF")["estimate"][0] == pytest.approx(gf[1] - gf[0])
     assert "Tables 4 and 5" in (tmp_path / "out/report.html").read_text()
     assert r"$\pm$" in (tmp_path / "out/tables.tex").read_text()
+    theirs = {"theirs": {"elsewhere": results["layers"]["layer 0"]["test"]}}
+    table = report.sections({**results, "external": theirs})[0].blocks[1]
+    assert table.header == ("System", "dev", "test", "other", "elsewhere")
+    assert table.rows[-1] == ("theirs", "", "", "", table.rows[0][2])
     monkeypatch.setattr("earmark_models.bundle.read_weights", None)
     assert earmark.study("partial-spoof/paper", tmp_path / "out", options) == results
+
+
+@pytest.mark.parametrize("key", ["test", "transfer.other", "follow_up"])
+def test_no_test_set_may_be_the_training_set(toy, tmp_path, key):
+    options = {"train": toy["train"], "dev": toy["dev"], "test": toy["eval"], key: toy["train"]}
+    with pytest.raises(earmark.EarmarkError, match="were used for fitting"):
+        earmark.study("partial-spoof/paper", tmp_path / "out", options)
 
 
 def test_arms_and_seeds_encode_each_clip_once(toy, tmp_path, monkeypatch):
