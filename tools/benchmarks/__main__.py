@@ -23,6 +23,7 @@ PREPARE = "earmark prepare table {table} --out data"
 # Each command starts with a script of this folder, or with `earmark` if it makes an input.
 BENCHMARKS = {
     "start_up": ["start_up"],
+    "commands": ["commands"],
     "aasist": ["aasist {speech} --peer {peers}/aasist --clips 14"],
     "prefixes": ["prefixes {speech} --peer {peers}/aasist --batch-sizes 1"],
     "encoder": ["encoder {speech} --clips 10 --batch-sizes 1 2"],
@@ -57,7 +58,10 @@ BENCHMARKS = {
     "adversarial": ["adversarial"],
 }
 PROGRAMS = {"codec_round_trip": "ffmpeg", "recipes": "nvidia-smi", "adversarial": "nvidia-smi"}
-NOT_BENCHMARKS = {"__main__", "timing", "coherence_peer", "coherence_corpus"}
+NOT_BENCHMARKS = {
+    *("__main__", "timing", "coherence_peer", "coherence_corpus"),
+    *("command_inputs", "command_jobs"),
+}
 INPUTS = {
     "speech": "a folder of speech",
     "peers": "a folder of the peers, as above",

@@ -16,7 +16,7 @@ import wave
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -34,11 +34,11 @@ class Cost(NamedTuple):
     output: str
 
 
-def run(*words: object) -> Cost:
+def run(*words: object, **options: Any) -> Cost:
     """The peak is that of the largest process. Linux counts the parent's in, so it stays small."""
     start = time.perf_counter()
     command = [sys.executable, *map(str, words)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as child:
         assert child.stdout is not None
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
@@ -105,20 +105,24 @@ def detect(work: Path, seconds: int, options: argparse.Namespace) -> Cost:
     return cost
 
 
-def make_bundle(path: Path) -> None:
-    """An untrained probe on one thin layer, so that the time is Earmark's and not the model's."""
+def make_encoder(path: Path, **settings: Any) -> None:
+    """One thin, untrained layer, so that the time is Earmark's and not the model's."""
     from transformers import Wav2Vec2Config, Wav2Vec2FeatureExtractor, Wav2Vec2Model
 
+    widths = {"hidden_size": 16, "intermediate_size": 16, "num_conv_pos_embeddings": 4}
+    layers = {"conv_dim": [16], "conv_kernel": [400], "conv_stride": [320], "num_hidden_layers": 1}
+    config = Wav2Vec2Config(num_attention_heads=1, **widths, **layers, **settings)
+    Wav2Vec2Model(config).save_pretrained(path)
+    Wav2Vec2FeatureExtractor().save_pretrained(path)
+
+
+def make_bundle(path: Path) -> None:
     from earmark_models.bundle import Bundle
     from earmark_models.encoders.speech import SpeechEncoder
     from earmark_models.heads import TemporalHead
     from earmark_models.probe import FrameProbe
 
-    widths = {"hidden_size": 16, "intermediate_size": 16, "num_conv_pos_embeddings": 4}
-    layers = {"conv_dim": [16], "conv_kernel": [400], "conv_stride": [320], "num_hidden_layers": 1}
-    source = path.with_name("encoder")
-    Wav2Vec2Model(Wav2Vec2Config(num_attention_heads=1, **widths, **layers)).save_pretrained(source)
-    Wav2Vec2FeatureExtractor().save_pretrained(source)
+    make_encoder(source := path.with_name("encoder"))
     Bundle.create(path, FrameProbe(SpeechEncoder(str(source), 1), TemporalHead(8, 1, (1,))))
 
 
