@@ -1,7 +1,6 @@
 """Training and development data for every task, as waveforms or as cached features."""
 
 import logging
-import signal
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from earmark_data.alignments import read_alignments
 from earmark_data.batching import Batch, Example, LengthBatches, Request
 from earmark_data.dataset import Dataset
 from earmark_data.feature_cache import FeatureCache, Precision
+from earmark_data.workers import outlive_signals
 
 log = logging.getLogger(__name__)
 
@@ -141,7 +141,7 @@ class ClipDataModule(LightningDataModule):
             collate_fn=self.collate,
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
-            worker_init_fn=_outlive_warning,
+            worker_init_fn=outlive_signals,
             pin_memory=bool(self.trainer and self.trainer.strategy.root_device.type == "cuda"),
         )
 
@@ -214,11 +214,6 @@ class FeatureDataModule(ClipDataModule):
         cache = FeatureCache(dataset, positions, self.spec.extractor(), self.precision, self.cache)
         self.caches[dataset.path] = cache
         return _Features(dataset, cache)
-
-
-def _outlive_warning(_worker: int) -> None:
-    """A scheduler may signal every process, and a dead worker would keep the run from saving."""
-    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
 
 
 @dataclass

@@ -4,9 +4,11 @@ As a program, it is one rank of a job, and runs each command of a JSON list.
 """
 
 import json
+import multiprocessing
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
 from datetime import timedelta
@@ -79,6 +81,12 @@ class Trouble(Callback):
             return
         if what == "error":
             raise EarmarkError("power cut")
+        if what == "scheduler":  # which signals the group that we lead, and each worker
+            workers = " ".join(str(own.pid) for own in multiprocessing.active_children())
+            assert workers
+            command = f"kill -TERM -{os.getpid()} {workers}"
+            subprocess.run(command, shell=True, check=True, start_new_session=True)
+            return
         if what == "deadline":  # SLURM tells the batch script, which tells srun, which tells us
             told = signal.signal(signal.SIGUSR1, signal.default_int_handler)
             try:

@@ -3,6 +3,8 @@ import json
 import resource
 import shutil
 import signal
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -13,6 +15,7 @@ from earmark_core.files import work_folder
 from earmark_evaluation import fitting
 from earmark_models.bundle import Bundle
 from earmark_training.checkpoints import WholeCheckpoints
+from tests.earmark_training import jobs
 from tests.earmark_training.jobs import PROBE, WHISTLE, callback, fit, state
 from tests.factories import WhistleDetector
 
@@ -89,6 +92,26 @@ def test_sigterm_saves_and_is_no_success(toy, tmp_path, monkeypatch):
         fit(toy, tmp_path, WHISTLE | callback("Trouble"))
     assert torch.load(tmp_path / "last.ckpt")["global_step"] == 3
     assert signal.getsignal(signal.SIGTERM) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who sent a signal")
+@pytest.mark.parametrize(
+    ("trouble", "status", "saved"), [("scheduler", 143, 6), ("SIGKILL", -signal.SIGKILL, 4)]
+)
+def test_loader_workers_end_with_the_run_and_no_sooner(toy, tmp_path, trouble, status, saved):
+    """The pipes close only once every worker has ended. An epoch has four steps."""
+    options = WHISTLE | callback("Trouble") | {"data.num_workers": 2}
+    done = subprocess.run(
+        [jobs.EARMARK, "fit", *jobs.arguments(toy, tmp_path, options)],
+        env=jobs.environment(TROUBLE=f"6 {trouble}"),
+        capture_output=True,
+        text=True,
+        timeout=200,
+        start_new_session=True,
+    )
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    assert torch.load(tmp_path / "last.ckpt")["global_step"] == saved
 
 
 def test_a_full_disk_is_named_and_leaves_nothing_half_written(toy, tmp_path):
