@@ -13,12 +13,12 @@ from earmark_core.errors import EarmarkError, some
 from earmark_core.files import digest, file_digest
 from earmark_core.units import Waveform
 from earmark_data.corpora.tree import Tree
+from earmark_data.usable import HAS_TEXT
 from earmark_models.bundle import Bundle, choose_device
 from earmark_models.component import Component
 from earmark_models.provenance import DataSeen
 from earmark_models.tts.interfaces import Synthesiser, Vocoder
 from earmark_tracing.plan import Plan
-from earmark_tracing.selection import HAS_TEXT
 
 PAPER_RATE = 24_000
 _LOSSLESS = (".wav", ".flac", ".aif", ".aiff", ".w64", ".wv")

@@ -11,8 +11,9 @@ import polars as pl
 from earmark_core.errors import EarmarkError, some
 from earmark_core.files import digest
 from earmark_data.dataset import Dataset
+from earmark_data.usable import HAS_TEXT, IS_GENUINE
 from earmark_models.provenance import DataSeen
-from earmark_tracing.selection import HAS_TEXT, IS_GENUINE, Selection, by_speaker
+from earmark_tracing.selection import Selection, by_speaker
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,5 @@
 """Which of a dataset's clips and speakers are used."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,15 +12,10 @@ import polars as pl
 from earmark_core.delimited import read_lines
 from earmark_core.errors import EarmarkError, some
 from earmark_core.files import digest
-from earmark_core.labels import Label
 from earmark_core.tables import column_name, read_table
 from earmark_data.dataset import Dataset
-from earmark_data.index import DURATION
+from earmark_data.usable import IS_GENUINE, usable_rows
 
-log = logging.getLogger(__name__)
-
-IS_GENUINE = pl.col("label").ne_missing(Label.SPOOF.value)
-HAS_TEXT = {"have a transcript": pl.col("text").str.strip_chars().str.len_bytes() > 0}
 _SHORTEST = 0.3  # seconds
 _HEADINGS = ("speaker", "speakers", "speaker_id", "id")
 
@@ -76,22 +70,15 @@ def by_speaker(
     source: Dataset, selection: Selection, needs: Mapping[str, pl.Expr]
 ) -> list[list[dict]]:
     """Each speaker's usable rows, shuffled."""
-    rows = source.index.with_columns(seconds=DURATION).with_row_index("position")
-    if selection.speakers:
-        rows = rows.filter(pl.col("speaker").is_in(read_speakers(selection.speakers, source)))
+    wanted = read_speakers(selection.speakers, source) if selection.speakers else None
     tests = {
         "are genuine": IS_GENUINE,
         f"last {_SHORTEST} s or more": pl.col("seconds") >= _SHORTEST,
         "are no copy of another": pl.col("digest").is_first_distinct(),
         **needs,
     }
-    for need, test in tests.items():
-        left_out, rows = rows.remove(test)["id"], rows.filter(test)
-        if rows.is_empty():
-            raise EarmarkError(f"{source.path}: tracing needs clips that {need}")
-        if len(left_out):
-            message = "%s: using only clips that %s, and not these %d: %s"
-            log.warning(message, source.path, need, len(left_out), some(left_out))
+    among = wanted is None or pl.col("speaker").is_in(wanted)
+    rows = usable_rows(source, tests, "tracing", among)
     speakers = defaultdict(list)
     listed = rows.select("position", "id", "speaker", "text", "seconds").to_dicts()
     for row in sorted(listed, key=lambda row: digest(selection.seed, row["id"])):

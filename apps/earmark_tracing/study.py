@@ -9,6 +9,7 @@ from earmark_core.errors import EarmarkError, some
 from earmark_core.urls import is_url, local_path, redact
 from earmark_data.dataset import Dataset
 from earmark_data.parts import ALONE
+from earmark_data.usable import HAS_TEXT
 from earmark_models.bundle import Bundle
 from earmark_models.component import describe
 from earmark_models.provenance import DataSeen
@@ -26,7 +27,7 @@ from earmark_tracing.makers import Maker, Model, trained_on
 from earmark_tracing.pairs import Level, pairs_job
 from earmark_tracing.plan import check_apart, plan_conditions, plan_pairs
 from earmark_tracing.quality import Quality, gather_measures
-from earmark_tracing.selection import HAS_TEXT, Selection
+from earmark_tracing.selection import Selection
 from earmark_tracing.systems import Systems
 
 _DEV_PAIRS = 100  # they only calibrate an adapted detector

@@ -1,6 +1,5 @@
 """Transcribed genuine speech, for training synthesisers."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,14 +10,12 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset as TorchDataset
 
-from earmark_core.errors import EarmarkError, some
-from earmark_core.labels import Label
+from earmark_core.errors import EarmarkError
 from earmark_core.units import Seconds
 from earmark_data.batching import Request
 from earmark_data.datamodules import ClipDataModule, InputSpec
 from earmark_data.dataset import Dataset
-
-log = logging.getLogger(__name__)
+from earmark_data.usable import HAS_TEXT, IS_GENUINE, usable_rows
 
 
 class Utterance(NamedTuple):
@@ -83,22 +80,14 @@ class SpeechPairs(ClipDataModule):
     def _select(self, dataset: Dataset) -> list[int]:
         shortest, longest = self.spec.min_duration, self.max_duration
         needs = {
-            "are genuine": pl.col("label").ne_missing(Label.SPOOF.value),
-            "have a transcript": pl.col("text").str.strip_chars().str.len_bytes() > 0,
+            "are genuine": IS_GENUINE,
+            **HAS_TEXT,
             f"last {shortest} to {longest} s": pl.col("seconds").is_between(shortest, longest),
         }
         if self._prompted(dataset):
             others = pl.col("digest").n_unique().over("speaker") > 1
             needs["share a named speaker with another"] = pl.col("speaker").is_not_null() & others
-        clips = dataset.index.with_columns(seconds=dataset.durations).with_row_index("position")
-        for need, test in needs.items():
-            left_out, clips = clips.remove(test)["id"].to_list(), clips.filter(test)
-            if clips.is_empty():
-                raise EarmarkError(f"{dataset.path}: this task needs clips that {need}")
-            if left_out:
-                message = "%s: using only clips that %s, and not these %d: %s"
-                log.warning(message, dataset.path, need, len(left_out), some(left_out))
-        return clips["position"].to_list()
+        return usable_rows(dataset, needs, "this task")["position"].to_list()
 
 
 class _Pairs(TorchDataset[SpeechPair]):
