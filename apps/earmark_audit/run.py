@@ -18,12 +18,19 @@ from earmark_audit.scoring import Scorer
 from earmark_audit.settings import Settings
 from earmark_audit.subjects import Subject, names_of
 from earmark_core.errors import EarmarkError
-from earmark_core.files import atomic, check_new_folder, digest, to_json, work_folder, write_text
+from earmark_core.files import (
+    atomic,
+    check_new_folder,
+    digest,
+    read_json,
+    to_json,
+    work_folder,
+    write_text,
+)
 from earmark_core.labels import Label
 from earmark_data.dataset import Dataset
 from earmark_models.bundle import Bundle
 from earmark_models.provenance import DataSeen, versions
-from earmark_models.records import read_json
 
 FORMAT_VERSION = 1
 _MARKER = ".earmark-audit"

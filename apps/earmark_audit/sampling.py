@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from earmark_audit.settings import FEWEST_CLIPS, Settings
 from earmark_core.errors import EarmarkError
-from earmark_core.files import to_json, write_text
+from earmark_core.files import read_json, to_json, write_text
 from earmark_data.dataset import Dataset
-from earmark_models.records import read_json
 from earmark_studies.workspace import identity
 
 log = logging.getLogger(__name__)

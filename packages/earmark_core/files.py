@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from earmark_core.errors import EarmarkError
 from earmark_core.media import Part
@@ -106,6 +107,13 @@ def write_text(path: Path, text: str) -> None:
 
 def to_json(value: object) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise EarmarkError(f"{path} is missing or damaged: {error}") from None
 
 
 def digest(*parts: object) -> str:

@@ -17,6 +17,7 @@ from earmark_core.files import (
     check_format,
     check_new_folder,
     file_digest,
+    read_json,
     to_json,
     write_text,
 )
@@ -25,7 +26,7 @@ from earmark_models.component import Component, describe, rebuild
 from earmark_models.detector import Detector
 from earmark_models.encoders.encoder import Encoder
 from earmark_models.provenance import DataSeen, versions
-from earmark_models.records import Records, read_json
+from earmark_models.records import Records
 from earmark_models.weights import load_strictly, read_weights, uninitialised, write_weights
 
 Model = TypeVar("Model", bound=Component)

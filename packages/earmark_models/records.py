@@ -1,6 +1,5 @@
 """What is fitted to a bundle later on: JSON files that are added by name and never replaced."""
 
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from filelock import FileLock
 
 from earmark_core.errors import EarmarkError, some
-from earmark_core.files import to_json, write_text
+from earmark_core.files import read_json, to_json, write_text
 
 
 class Records:
@@ -52,10 +51,3 @@ class Records:
     def _files(self) -> dict[str, Path]:
         paths = sorted(self.folder.glob("[0-9]*-*.json"))
         return {path.stem.partition("-")[2]: path for path in paths}
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise EarmarkError(f"{path} is missing or damaged: {error}") from None

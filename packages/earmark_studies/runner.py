@@ -14,13 +14,12 @@ from jsonargparse import ArgumentError, ArgumentParser, Namespace
 from jsonargparse.typing import PositiveInt
 
 from earmark_core.errors import EarmarkError
-from earmark_core.files import atomic, to_json, work_folder, write_text
+from earmark_core.files import atomic, read_json, to_json, work_folder, write_text
 from earmark_core.shipped import find_config, shipped_names
 from earmark_core.urls import local_path, redact
 from earmark_data.parts import ALONE, Ranks, launched
 from earmark_evaluation.report.page import write_page
 from earmark_models.provenance import versions
-from earmark_models.records import read_json
 from earmark_studies.latex import to_latex
 from earmark_studies.study import Findings, Study
 from earmark_studies.workspace import Workspace, file_name, serve

@@ -11,10 +11,9 @@ from typing import Any
 import yaml
 
 from earmark_core.errors import EarmarkError, some
-from earmark_core.files import digest, to_json, work_folder, write_text
+from earmark_core.files import digest, read_json, to_json, work_folder, write_text
 from earmark_core.urls import local_path
 from earmark_models.bundle import MANIFEST, Bundle
-from earmark_models.records import read_json
 from earmark_training.tracking import Tracking
 
 _BUNDLES, _RECORD = "checkpoints", "run.json"

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from earmark_core.errors import EarmarkError, some
-from earmark_models.records import read_json
+from earmark_core.files import read_json
 from earmark_models.tts.bigvgan import BigVGAN
 from earmark_models.tts.vocos import Vocos
 
