@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from earmark_audio.channels import decode_alaw, decode_ulaw, encode_alaw, encode_ulaw
-from earmark_audio.channels.codec import from_pcm, to_pcm
+from earmark_audio.pcm import from_pcm, to_pcm
 from earmark_core.errors import EarmarkError
 from earmark_core.units import Waveform
 

@@ -10,6 +10,7 @@ import torch
 
 from earmark_audio.decode import SAMPLE_RATES, resample
 from earmark_audio.encode import encode
+from earmark_audio.pcm import to_pcm
 from earmark_core.clip import ClipInfo
 from earmark_core.errors import EarmarkError
 from earmark_core.files import check_new_folder, digest
@@ -80,7 +81,7 @@ class Job:
             peak = max(max(own.max() / (1 - 1 / _SCALE), -own.min(), 1) for _, own in clips)
             about = {_KEY: self.key, TURNED_DOWN: f"{20 * np.log10(peak):.2f}"}
             for place, (info, audio) in enumerate(clips):
-                integers = np.rint(audio / peak * _SCALE).clip(-_SCALE, _SCALE - 1).astype(np.int16)
+                integers = to_pcm(audio / peak)
                 path = folder / f"{number}-{place}.flac"
                 path.write_bytes(encode(integers, self.rate, "flac", "flac"))
                 yield Entry(path, replace(info, extra={**info.extra, **about}))

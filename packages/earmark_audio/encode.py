@@ -5,6 +5,7 @@ import io
 import av
 import numpy as np
 
+from earmark_audio.pcm import from_pcm, to_pcm
 from earmark_core.units import Waveform
 
 
@@ -27,7 +28,7 @@ def encode(
 
 def encode_lossless(audio: Waveform, sample_rate: int) -> tuple[bytes, str]:
     """Bytes that decode to exactly these samples, and their suffix."""
-    integers = (audio * 32768).clip(-32768, 32767).astype(np.int16)
-    if np.array_equal(integers / np.float32(32768), audio):
+    integers = to_pcm(audio)
+    if np.array_equal(from_pcm(integers), audio):
         return encode(integers, sample_rate, "flac", "flac"), "flac"
     return encode(audio, sample_rate, "wav", "pcm_f32le"), "wav"

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from earmark_audio.alignment.textgrids import read_textgrid
 from earmark_audio.alignment.units import SAMPLE_RATE, Alignment, UnalignableError
-from earmark_audio.channels.codec import to_pcm
 from earmark_audio.encode import encode
+from earmark_audio.pcm import to_pcm
 from earmark_core.errors import EarmarkError
 from earmark_core.units import Waveform
 

@@ -6,16 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from earmark_audio.channels import amr_wb_decoder
-from earmark_audio.channels.codec import (
-    Codec,
-    Lost,
-    Pcm,
-    bitrate_settings,
-    from_pcm,
-    require,
-    to_pcm,
-)
+from earmark_audio.channels.codec import Codec, Lost, Pcm, bitrate_settings, require
 from earmark_audio.channels.native import INT, POINTER, Library, owned, rows
+from earmark_audio.pcm import from_pcm, to_pcm
 
 _WIDE_ENCODER = Library(
     "vo-amrwbenc",

@@ -7,10 +7,10 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from earmark_audio.pcm import Pcm, to_pcm  # noqa: F401  tools/benchmarks takes to_pcm from here
 from earmark_core.errors import EarmarkError
-from earmark_core.units import Samples, Waveform
+from earmark_core.units import Samples
 
-Pcm: TypeAlias = NDArray[np.int16]
 Lost: TypeAlias = NDArray[np.bool_]
 
 
@@ -46,14 +46,6 @@ class Codec(ABC):
 
         `packets` is contiguous and may be overwritten.
         """
-
-
-def to_pcm(audio: Waveform) -> Pcm:
-    return np.rint(audio.clip(-1, 32767 / 32768) * 32768).astype(np.int16)
-
-
-def from_pcm(pcm: Pcm) -> Waveform:
-    return np.divide(pcm, 32768, dtype=np.float32)
 
 
 def kilo(number: int) -> str:

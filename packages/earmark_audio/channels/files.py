@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from earmark_audio.channels.channel import Channel
-from earmark_audio.channels.codec import to_pcm
 from earmark_audio.decode import read_audio
 from earmark_audio.encode import encode
+from earmark_audio.pcm import to_pcm
 from earmark_core.clip import Clip, ClipInfo
 from earmark_core.errors import EarmarkError
 from earmark_core.files import atomic, check_new_file

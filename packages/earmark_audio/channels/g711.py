@@ -6,8 +6,9 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from earmark_audio.channels.codec import Lost, Pcm, from_pcm, to_pcm
+from earmark_audio.channels.codec import Lost, Pcm
 from earmark_audio.channels.concealment import PitchConcealedCodec
+from earmark_audio.pcm import from_pcm, to_pcm
 from earmark_core.units import Waveform
 
 

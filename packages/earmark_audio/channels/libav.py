@@ -14,8 +14,8 @@ from earmark_audio.channels.codec import (
     bitrate_settings,
     kilo,
     require,
-    to_pcm,
 )
+from earmark_audio.pcm import to_pcm
 
 _MPEG_1 = tuple(1000 * k for k in (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320))
 _MPEG_2 = tuple(1000 * k for k in (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160))

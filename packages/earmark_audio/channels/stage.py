@@ -3,10 +3,10 @@
 import numpy as np
 
 from earmark_audio.channels.catalogue import CLEAN, CODECS, find_codec
-from earmark_audio.channels.codec import from_pcm, to_pcm
 from earmark_audio.channels.loss import PacketLoss
 from earmark_audio.channels.options import Schema, split_options
 from earmark_audio.decode import resample
+from earmark_audio.pcm import from_pcm, to_pcm
 from earmark_core.errors import EarmarkError
 from earmark_core.units import Waveform
 

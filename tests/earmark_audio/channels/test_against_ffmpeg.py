@@ -6,9 +6,9 @@ import pytest
 
 from earmark_audio.channels import decode_alaw, decode_ulaw, encode_alaw, encode_ulaw, offers
 from earmark_audio.channels.amr import AmrWideband
-from earmark_audio.channels.codec import from_pcm, to_pcm
 from earmark_audio.channels.opus import Opus
 from earmark_audio.decode import resample
+from earmark_audio.pcm import from_pcm, to_pcm
 
 LAWS = [("mulaw", encode_ulaw, decode_ulaw), ("alaw", encode_alaw, decode_alaw)]
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from earmark_audio.channels import offers
-from earmark_audio.channels.codec import to_pcm
 from earmark_audio.channels.stage import parse_stages
 from earmark_audio.decode import read_audio, resample
+from earmark_audio.pcm import to_pcm
 from earmark_core.clip import Clip, ClipInfo
 
 OFFERS = [offer for offer in offers() if offer.codec != "evs"]
