@@ -1,6 +1,6 @@
 """Train, evaluate and stress-test audio deepfake detectors. Each command is a function here."""
 
-from earmark import datasets, doctor, quickstart, stream, trace
+from earmark import coherence, datasets, doctor, quickstart, stream, trace
 from earmark.api import (
     align,
     audit,
@@ -27,6 +27,7 @@ __all__ = [
     "audit",
     "calibrate",
     "channel",
+    "coherence",
     "datasets",
     "detect",
     "doctor",

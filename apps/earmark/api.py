@@ -371,9 +371,9 @@ def open_bundle(bundle: PathLike | Bundle, device: str | None = None) -> Bundle:
 
 
 def open_dataset(dataset: PathLike | Url | Dataset) -> Dataset:
-    from earmark_data.dataset import Dataset
+    import earmark_data.dataset
 
-    return dataset if isinstance(dataset, Dataset) else Dataset(dataset)
+    return earmark_data.dataset.open_dataset(dataset)
 
 
 def _path(path: PathLike | None) -> Path | None:

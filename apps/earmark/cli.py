@@ -11,6 +11,7 @@ from typing import NoReturn
 from earmark.commands import (
     alignment,
     audit,
+    channel,
     cluster,
     coherence,
     data,
@@ -37,7 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("earmark"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    core = (data, alignment, models, results, audit, cluster)
+    core = (data, alignment, channel, models, results, audit, cluster)
     for module in (*core, localisation, stream, coherence, trace):
         module.add_commands(commands)
     return parser

@@ -1,7 +1,7 @@
 """Why a file got its verdict: its similarity matrix, and what each feature contributed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,9 @@ class Explanation:
     base: float | None = None
     contributions: dict[str, float] = field(default_factory=dict)
     experts: dict[str, dict[str, Any]] = field(default_factory=dict)  # TreeSHAP, in log-odds
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
 
     def describe(self) -> str:
         if self.score is None:

@@ -1,8 +1,10 @@
-"""The `earmark coherence` commands as functions."""
+"""The work behind `earmark.coherence`, and what it returns."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 
@@ -16,20 +18,53 @@ from earmark_coherence.inversion import Inversion, corrected, find_inversions
 from earmark_coherence.measuring import measure
 from earmark_coherence.percentile import check_fake_share, store_reference
 from earmark_coherence.statistics import FEATURES
+from earmark_coherence.study.ensemble import in_distribution, makeup, searched
 from earmark_coherence.training import ExpertSettings
 from earmark_coherence.tuning import Objective, check_expert_count, search_mixture
 from earmark_core.errors import EarmarkError
 from earmark_core.files import atomic, check_new_folder
 from earmark_core.units import Seconds
-from earmark_data.dataset import Dataset
-from earmark_evaluation.inputs import Inputs, Sources
+from earmark_data.dataset import Dataset, open_dataset
+from earmark_evaluation.inputs import Inputs, Source, Sources, as_list
+from earmark_evaluation.report.blocks import Table
 from earmark_models.bundle import Bundle
 from earmark_models.provenance import DataSeen
 
 
+class Fitted(NamedTuple):
+    bundle: Bundle
+    figures: dict[str, Any]  # none includes the clips that tuned the ensemble
+    tables: list[Table]
+
+    @classmethod
+    def of(cls, bundle: Bundle, found: Fit) -> Self:
+        own, first = in_distribution(found)
+        results, second = searched(found, [found.rest])
+        return cls(bundle, {"experts": own, **results}, [makeup(found), first, second])
+
+
+class Drifted(NamedTuple):
+    features: list[Drift]  # each input of each expert that has any weight
+    batch: Domain
+
+    @property
+    def drifted(self) -> list[Drift]:
+        return [own for own in self.features if own.drifted]
+
+    def to_dict(self) -> dict[str, Any]:
+        counts = {"clips": len(self.batch.table), "scored": len(self.batch.features)}
+        return {"drifted": bool(self.drifted), **counts, "features": [*map(asdict, self.features)]}
+
+
+class Adapted(NamedTuple):
+    bundle: Bundle
+    experts: list[Inversion]
+    batch: Domain
+
+
 def fit(
-    experts: Mapping[str, Sequence[str | Path]],
-    target: str | Path,
+    experts: Mapping[str, Sources],
+    target: Source,
     out: Path,
     settings: ExpertSettings,
     objective: Objective = "balanced",
@@ -41,8 +76,8 @@ def fit(
     """Train an expert on each list of datasets, and tune them on a fifth of `target`."""
     check_new_folder(out)
     check_expert_count(len(experts))
-    datasets = {name: [*map(Dataset, paths)] for name, paths in experts.items()}
-    tuning = Dataset(target)
+    datasets = {name: [*map(open_dataset, as_list(own))] for name, own in experts.items()}
+    tuning = open_dataset(target)
     tuning.require_both_classes("tuning")
     windows = open_embedder(embedder, window, hop, device)
     sources = [measure(name, own, windows) for name, own in datasets.items()]
@@ -84,15 +119,14 @@ def reference(
     return store_reference(out, batch, windows, fake_share), batch
 
 
-def drift(bundle: Bundle, inputs: Sources) -> tuple[list[Drift], Domain]:
-    """Of the experts that have any weight."""
+def drift(bundle: Bundle, inputs: Sources) -> Drifted:
     ensemble = detector_of(bundle, Ensemble)
     batch = measure("the input", inputs, ensemble.embedder)
     used = [e for e, weight in zip(ensemble.experts, ensemble.weights, strict=True) if weight]
-    return find_drift(used, batch.features), batch
+    return Drifted(find_drift(used, batch.features), batch)
 
 
-def adapt(bundle: Bundle, dataset: Dataset, out: Path) -> tuple[Bundle, list[Inversion], Domain]:
+def adapt(bundle: Bundle, dataset: Dataset, out: Path) -> Adapted:
     """A new bundle, with inverted experts turned round and the mixture searched again.
 
     If none is inverted it is a copy, since a search on so few clips harms as often as it helps.
@@ -110,7 +144,7 @@ def adapt(bundle: Bundle, dataset: Dataset, out: Path) -> tuple[Bundle, list[Inv
     if not any(own.inverted for own in found):
         with atomic(out) as scratch:
             shutil.copytree(bundle.path, scratch)
-        return Bundle(out), found, labelled
+        return Adapted(Bundle(out), found, labelled)
     experts = corrected(ensemble.experts, found)
     mixture = search_mixture(
         probabilities(experts, labelled.features), labelled.is_spoof, "balanced"
@@ -119,4 +153,4 @@ def adapt(bundle: Bundle, dataset: Dataset, out: Path) -> tuple[Bundle, list[Inv
     history["flipped"] = [own.expert for own in found if own.inverted]
     seen = [DataSeen(**data) for data in bundle.provenance["data"]]
     adapted = save_tuned(out, ensemble.embedder, experts, mixture, labelled, history, seen)
-    return adapted, found, labelled
+    return Adapted(adapted, found, labelled)

@@ -45,7 +45,7 @@ def batch_cut(means: Floats, fake_share: float) -> float:
     return float(np.quantile(means, fake_share))
 
 
-def apply_to_table(table: pl.DataFrame, fake_share: float, source: Path) -> pl.DataFrame:
+def apply_to_table(table: pl.DataFrame, fake_share: float, source: Path | str) -> pl.DataFrame:
     """Replace the scores and verdicts of a coherence detector's table by the rule's."""
     if MEAN_SIMILARITY not in table.columns:
         raise EarmarkError(f"{source} has no {MEAN_SIMILARITY}; score with a coherence bundle")

@@ -36,6 +36,10 @@ def names_dataset(place: "Location | str | Dataset") -> bool:
     return isinstance(place, Dataset) or is_url(place) or is_dataset(Path(place))
 
 
+def open_dataset(place: "Location | str | Dataset") -> "Dataset":
+    return place if isinstance(place, Dataset) else Dataset(place)
+
+
 def open_splits(place: "Location | str | Dataset") -> "list[Dataset]":
     """A dataset, or those directly inside a folder."""
     if isinstance(place, Dataset):

@@ -68,7 +68,7 @@ def test_help_and_eval_import_no_torch(tmp_path):
 import sys
 from earmark.cli import build_parser, main
 build_parser().format_help()
-assert not {{"numpy", "polars"}} & set(sys.modules)
+assert not {{"numpy", "polars", "torch"}} & set(sys.modules)
 main(["eval", "{tmp_path}/s.txt", "--higher-is=bonafide", "--report={tmp_path}/r.html"])
 assert "torch" not in sys.modules
 """

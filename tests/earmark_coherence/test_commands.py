@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -7,10 +8,8 @@ import soundfile
 from scipy.special import expit
 
 import earmark
-from earmark_coherence import jobs
 from earmark_coherence.embedding import WindowEmbedder
 from earmark_coherence.study.study import _open_all
-from earmark_coherence.training import ExpertSettings
 from earmark_core.errors import EarmarkError
 from earmark_core.urls import as_location
 from earmark_studies.runner import parse_study
@@ -25,9 +24,10 @@ def _in_own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def model(world):
-    experts = {name: [world / "data" / name] for name in ("first", "second")}
-    target, embedder = world / "data/target", str(world / "spectra")
-    return jobs.fit(experts, target, world / "model", ExpertSettings(), embedder=embedder)[0].path
+    first, target = (earmark.api.open_dataset(world / "data" / own) for own in ("first", "target"))
+    experts = {"first": first, "second": [world / "data/second"]}
+    found = earmark.coherence.fit(experts, target, world / "model", embedder=world / "spectra")
+    return found.bundle.path
 
 
 def test_fit_reports_what_it_did_not_tune_on_and_embeds_once(cli, world, model, monkeypatch):
@@ -55,7 +55,7 @@ def test_an_ensemble_is_an_ordinary_bundle(cli, world, model):
     clean = pl.read_parquet("s.parquet")
     coded = earmark.score(model, world / "target0.wav", channel="g711-ulaw")
     assert 0 < abs(coded["mean_similarity"][0] - clean["mean_similarity"][0]) < 0.2
-    table = jobs.feature_table(target, str(world / "spectra"))
+    table = earmark.coherence.features(target, embedder=world / "spectra")
     assert table["status"].equals(clean["status"])
     assert table["mean"].to_list() == pytest.approx(clean["mean_similarity"].to_list())
     assert cli("calibrate", model, world / "data/first")[0] == 1
@@ -102,6 +102,24 @@ def test_the_percentile_rule_flags_the_expected_share(cli, world, model, share, 
     assert cli("coherence", "reference", songs, *options)[0] == 0
     alone = [earmark.detect("rule", world / f"songs{number}.wav")[0] for number in range(4)]
     assert [own.score for own in alone] == pytest.approx(table["score"][:4].to_list(), abs=1e-6)
+
+
+def test_the_functions_give_what_the_commands_do(cli, world, model):
+    songs, song, spectra = world / "data/songs", world / "songs0.wav", world / "spectra"
+    ruled = earmark.coherence.percentile(earmark.score(model, songs, "s.parquet"), 0.25)
+    cli("coherence", "percentile", "s.parquet", "--fake-share", 0.25, "--out", "p.parquet")
+    assert ruled["verdict"].equals(pl.read_parquet("p.parquet")["verdict"])
+    rule = earmark.coherence.reference(songs, 0.25, "rule", spectra)
+    (found,) = earmark.coherence.explain(rule, str(song), report="r.html")
+    assert found.score == pytest.approx(ruled["score"][0], abs=1e-6)
+    assert song.name in Path("r.html").read_text()
+    command = ("coherence", "features", songs, "--embedder", spectra, "--out", "f.parquet")
+    assert cli(*command)[1] == "f.parquet: 24 of 26 clips measured\n"
+    assert "exists" in cli(*command)[2]
+    table = earmark.coherence.features(songs, embedder=spectra)
+    assert table["mean"].equals(pl.read_parquet("f.parquet")["mean"])
+    printed = json.loads(cli("coherence", "drift", model, songs, "--json")[1])
+    assert earmark.coherence.drift(model, songs).to_dict() == printed
 
 
 def test_a_batch_of_one_is_refused(cli, world, model):

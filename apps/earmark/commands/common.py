@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from json import dumps
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from earmark_core.errors import BadFilesError
+
 if TYPE_CHECKING:
+    from earmark_coherence.explaining import Explanation
+    from earmark_evaluation.detecting import Detection
     from earmark_evaluation.report.blocks import Table
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+OPTIONAL: dict[str, Any] = {"default": argparse.SUPPRESS}  # the function's default applies
 
 _SHARED: dict[str, dict[str, Any]] = {
     "bundle": {"help": "a model's folder, from fit or import"},
@@ -41,6 +48,16 @@ def add_command(
     for argument in shared:
         parser.add_argument(argument, **_SHARED[argument])
     return parser
+
+
+def print_verdicts(results: Iterable[Detection | Explanation], json: bool, skip_bad: bool) -> None:
+    """A line for each file as it comes. Unreadable files raise `BadFilesError` last."""
+    problems = []
+    for found in results:
+        print(dumps(found.to_dict()) if json else f"{found.file}: {found.describe()}", flush=True)
+        problems += [f"{found.file}: {found.error}"] if found.error else []
+    if problems and not skip_bad:
+        raise BadFilesError(problems, "Pass --skip-bad to accept this.")
 
 
 def print_table(table: Table) -> None:

@@ -5,8 +5,7 @@ from json import dumps
 from typing import Any
 
 from earmark import api
-from earmark.commands.common import Commands, add_command, print_table
-from earmark_core.errors import BadFilesError
+from earmark.commands.common import Commands, add_command, print_table, print_verdicts
 
 
 def add_commands(commands: Commands) -> None:
@@ -67,12 +66,7 @@ def evaluate(json: bool, **options: Any) -> None:
 
 def detect(json: bool, skip_bad: bool, **options: Any) -> None:
     """Say whether, and where, each file is fake."""
-    problems = []
-    for found in api.detect_each(**options):
-        print(dumps(found.to_dict()) if json else f"{found.file}: {found.describe()}", flush=True)
-        problems += [f"{found.file}: {found.error}"] if found.error else []
-    if problems and not skip_bad:
-        raise BadFilesError(problems, "Pass --skip-bad to accept this.")
+    print_verdicts(api.detect_each(**options), json, skip_bad)
 
 
 def study(arguments: Sequence[str]) -> None:

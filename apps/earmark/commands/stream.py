@@ -7,17 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from earmark import stream
-from earmark.commands.common import Commands, add_command, print_table
-
-_OPTIONAL: dict[str, Any] = {"default": argparse.SUPPRESS}  # the function's default applies
+from earmark.commands.common import OPTIONAL, Commands, add_command, print_table
 
 
 def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, "channel", channel, "--overwrite")
-    parser.add_argument("spec", help="such as speex-wb:quality=3,loss=0.2,seed=1")
-    parser.add_argument("source", metavar="IN", help="an audio or video file")
-    parser.add_argument("out", metavar="OUT", help="a .wav or .flac file")
-
     about = "Decide early, on growing prefixes and on live calls."
     group = commands.add_parser("stream", help=about, description=about)
     commands = group.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -40,7 +33,7 @@ def add_commands(commands: Commands) -> None:
         dest="channels",
         action="append",
         metavar="SPEC",
-        **_OPTIONAL,
+        **OPTIONAL,
         help="may be repeated; default: lossy Speex, lossy Opus and G.711",
     )
     parser.add_argument("--target-error", type=float, metavar="SHARE", help="on decided calls")
@@ -65,14 +58,12 @@ def add_commands(commands: Commands) -> None:
     _add_policy(parser)
     parser.add_argument("--host", default="127.0.0.1", help="default: this machine only")
     parser.add_argument("--port", type=int, default=8765, help="default: 8765; 0 picks a free one")
+    parser.add_argument("--max-sessions", dest="sessions", type=int, help="default: 64", **OPTIONAL)
     parser.add_argument(
-        "--max-sessions", dest="sessions", type=int, help="default: 64", **_OPTIONAL
+        "--max-message-bytes", dest="message_bytes", type=int, help="default: 1 MiB", **OPTIONAL
     )
-    parser.add_argument(
-        "--max-message-bytes", dest="message_bytes", type=int, help="default: 1 MiB", **_OPTIONAL
-    )
-    parser.add_argument("--max-idle", dest="idle", type=float, help="default: 30 s", **_OPTIONAL)
-    parser.add_argument("--max-call", dest="call", type=float, help="default: 14400 s", **_OPTIONAL)
+    parser.add_argument("--max-idle", dest="idle", type=float, help="default: 30 s", **OPTIONAL)
+    parser.add_argument("--max-call", dest="call", type=float, help="default: 14400 s", **OPTIONAL)
 
     parser = add_command(commands, "replay", replay)
     parser.add_argument("file", type=Path)
@@ -91,7 +82,7 @@ def _add_schedule(parser: argparse.ArgumentParser) -> None:
 
 def _add_rule(parser: argparse.ArgumentParser, earliest: float) -> None:
     parser.add_argument(
-        "--theta", type=float, help="the confidence needed; default: 0.9", **_OPTIONAL
+        "--theta", type=float, help="the confidence needed; default: 0.9", **OPTIONAL
     )
     parser.add_argument("--persistence", type=int, default=2, help="prefixes in a row; default: 2")
     parser.add_argument(
@@ -115,14 +106,6 @@ def _add_call(parser: argparse.ArgumentParser) -> None:
         help="the channel to judge, from 0, or mix",
     )
     parser.add_argument("--monitor", action="store_true", help="go on after the first decision")
-
-
-def channel(spec: str, source: str, out: str, overwrite: bool) -> None:
-    """Send a file through codecs and packet loss."""
-    from earmark_audio.channels.files import send_file
-
-    send_file(spec, Path(source), Path(out), overwrite)
-    print(out)
 
 
 def scores(**options: Any) -> None:
