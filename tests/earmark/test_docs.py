@@ -1,6 +1,4 @@
 import re
-import shlex
-from pathlib import Path
 
 import pytest
 
@@ -8,19 +6,13 @@ from earmark.cli import build_parser
 from earmark_studies.runner import parse_study
 from earmark_training.config import build_parser as fit_parser
 from earmark_training.config import parse
-
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+from tests.docs.pages import PAGES, shell_blocks
 
 
 def commands(page):
-    """The examples, and not the synopses, which have options in brackets or choices."""
-    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
-    lines = "".join(blocks).replace("\\\n", " ").splitlines()
-    examples = (line for line in lines if not re.search(r"\[-|\||\.\.\.|RECIPE|STUDY|team", line))
-    return [
-        shlex.split(line, comments=True)[1:] for line in examples if line.startswith("earmark ")
-    ]
+    """All but those with choices, a launcher, or classes and configs that are not here."""
+    found = (words for block in shell_blocks(page) for words in block if words[0] == "earmark")
+    return [own[1:] for own in found if not re.search(r"\||RECIPE|STUDY|team", " ".join(own))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
