@@ -13,8 +13,6 @@ import torch
 
 import earmark
 from earmark_audio.decode import read_audio
-from earmark_coherence import jobs as coherence
-from earmark_coherence.training import ExpertSettings
 from earmark_core.units import Waveform
 from earmark_data.starter_set import STARTER_TABLE
 from earmark_models.aasist.model import Aasist
@@ -158,7 +156,7 @@ def _tuning(path: Path) -> None:
 def _experts(path: Path) -> None:
     need("models/encoder")
     experts = {"first": [need("starter/train")]}
-    coherence.fit(experts, need("starter/dev"), path, ExpertSettings(), **WINDOWS)
+    earmark.coherence.fit(experts, need("starter/dev"), path, **WINDOWS)
 
 
 def _aasist(path: Path) -> None:

@@ -11,21 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import earmark
-from earmark import datasets, stream, trace
+from earmark import coherence, datasets, stream, trace
 from earmark.doctor import examine
-from earmark_coherence import jobs as coherence
-from earmark_coherence.explaining import explain_files
-from earmark_coherence.percentile import apply_to_table
-from earmark_coherence.training import ExpertSettings
 from earmark_core.options import as_arguments
-from earmark_data.dataset import Dataset
-from earmark_metrics.score_table import read_scores, write_scores
-from earmark_models.bundle import Bundle
 from tools.benchmarks.command_inputs import PROBE, TUNING, WINDOWS
 
 FROM_ONE, FROM_STARTER, STARTER = ("one", "large"), ("starter", "large"), ("starter",)
 UP_TO_STARTER, LARGE = ("one", "starter"), ("large",)
-MODEL, OUT, TABLE = "models/probe", Path("out"), Path("out.parquet")
+MODEL, EXPERTS = "models/probe", "models/experts"
+OUT, TABLE = Path("out"), Path("out.parquet")
 EMBEDDER = shlex.join(as_arguments(WINDOWS))
 MEASURE = "earmark_tracing.stand_ins.SpectrumGap"
 
@@ -170,8 +164,8 @@ JUDGING = {
         lambda own: earmark.import_frames(own / "frames.npz", own / "all", "spoof", TABLE),
     ),
     "audit": Job(
-        f"audit {MODEL} --data IN/eval --out out --sections shortcuts,benign",
-        lambda own: earmark.audit(MODEL, own / "eval", OUT, sections=["shortcuts", "benign"]),
+        f"audit {MODEL} --data IN/eval --out out --sections shortcuts",
+        lambda own: earmark.audit(MODEL, own / "eval", OUT, sections=["shortcuts"]),
         STARTER,
         again="",
     ),
@@ -183,7 +177,8 @@ STREAMING = {
         UP_TO_STARTER,
     ),
     "stream eval": Job(
-        "stream eval --dev IN/dev.parquet --test IN/eval.parquet --json --report out.html",
+        "stream eval --dev IN/dev.parquet --test IN/eval.parquet --earliest 0 --json"
+        " --report out.html",
         lambda own: [
             stream.evaluate([own / "dev.parquet"], [own / "eval.parquet"], report="out.html")
         ],
@@ -201,6 +196,7 @@ STREAMING = {
             {"file": str(path), **found.to_dict()}
             for path, found in stream.decide(MODEL, own / "call.wav", monitor=True)
         ],
+        UP_TO_STARTER,
     ),
     "stream alarms": Job(
         f"stream alarms {MODEL} IN/eval --json",
@@ -211,45 +207,38 @@ STREAMING = {
 COHERENCE = {
     "coherence fit": Job(
         f"coherence fit --expert first IN/train --target IN/dev --out out {EMBEDDER}",
-        lambda own: coherence.fit(
-            {"first": [own / "train"]}, own / "dev", OUT, ExpertSettings(), **WINDOWS
-        ),
+        lambda own: coherence.fit({"first": own / "train"}, own / "dev", OUT, **WINDOWS),
         STARTER,
     ),
     "coherence features": Job(
-        f"coherence features IN/all --out out.parquet {EMBEDDER}",
-        lambda own: write_scores(coherence.feature_table(own / "all", **WINDOWS), TABLE),
+        f"coherence features IN/eval --out out.parquet {EMBEDDER}",
+        lambda own: coherence.features(own / "eval", TABLE, **WINDOWS),
         STARTER,
         again="--overwrite",
     ),
     "coherence explain": Job(
-        "coherence explain models/experts IN/call.wav --json",
-        lambda own: [*map(asdict, explain_files(Bundle("models/experts"), [own / "call.wav"]))],
+        f"coherence explain {EXPERTS} IN/call.wav --json",
+        lambda own: [*map(asdict, coherence.explain(EXPERTS, own / "call.wav"))],
         STARTER,
     ),
     "coherence percentile": Job(
         "coherence percentile IN/coherence.parquet --fake-share 0.5 --out out.parquet",
-        lambda own: write_scores(
-            apply_to_table(read_scores(own / "coherence.parquet"), 0.5, own), TABLE
-        ),
+        lambda own: coherence.percentile(own / "coherence.parquet", 0.5, TABLE),
         STARTER,
     ),
     "coherence reference": Job(
         f"coherence reference IN/eval --fake-share 0.5 --out out {EMBEDDER}",
-        lambda own: coherence.reference(own / "eval", OUT, 0.5, **WINDOWS),
+        lambda own: coherence.reference(own / "eval", 0.5, OUT, **WINDOWS),
         STARTER,
     ),
     "coherence drift": Job(
-        "coherence drift models/experts IN/eval --json",
-        lambda own: [
-            {"features": [*map(asdict, coherence.drift(Bundle("models/experts"), own / "eval")[0])]}
-        ],
+        f"coherence drift {EXPERTS} IN/eval --json",
+        lambda own: [coherence.drift(EXPERTS, own / "eval").to_dict()],
         STARTER,
-        stable=lambda records: records[0]["features"],
     ),
     "coherence adapt": Job(
-        "coherence adapt models/experts IN/eval --out out",
-        lambda own: coherence.adapt(Bundle("models/experts"), Dataset(own / "eval"), OUT),
+        f"coherence adapt {EXPERTS} IN/eval --out out",
+        lambda own: coherence.adapt(EXPERTS, own / "eval", OUT),
         STARTER,
     ),
 }

@@ -6,7 +6,7 @@ A command is a new process with an empty cache. Its function runs in this proces
 imported everything, so the two differ by the start-up. "Again" is the command once more, on the
 last input, where it can find earlier work. Inputs come from the starter set, whose clips last
 about 4 s. All models but AASIST are very small, so that the time is Earmark's own.
-`live_calls` times `stream serve` and `replay`; `quickstart` is `prepare`, `fit`, `score` and `eval`.
+`live_calls` times `stream serve` and `replay`. `quickstart` only chains commands that are here.
 """
 
 from __future__ import annotations
