@@ -125,7 +125,9 @@ def encoder(path, _):
 
 
 def detector(path, stand_ins, build=WhistleDetector):
-    earmark.calibrate(bundle := Bundle.create(path, build()), stand_ins["data/dev"])
+    built = build()
+    next(built.parameters()).data += zlib.crc32(path.name.encode()) / 2**40  # no two are the same
+    earmark.calibrate(bundle := Bundle.create(path, built), stand_ins["data/dev"])
     if path.name == "aasist":
         earmark.stream.calibrate(bundle, stand_ins["data/dev"], "clean", onset=False)
 

@@ -52,6 +52,11 @@ def runs(text):
     return not any(re.search(pattern, text) for pattern in NOT_RUN.values())
 
 
+def downloads(text):
+    """The models that recipes and defaults name."""
+    return [*HUB] * ("fit" in text) + ["msclap"] * ("coherence" in text)
+
+
 def examples(page):
     return [[own for own in block if not is_synopsis(own)] for block in shell_blocks(page)]
 
@@ -95,8 +100,7 @@ def test_the_commands_run(page, stand_ins, cli):
         for words, out in zip(block, outs, strict=True):
             line = " ".join(words)
             named = [word.rpartition("=")[2] for word in words if word != out]
-            named += {"fit": HUB, "coherence": ["msclap"]}.get(words[0], [])  # the defaults
-            stand_ins.provide(named, page)
+            stand_ins.provide(named + downloads(words[0]), page)
             more = " ".join(own for pattern, own in SHORTER.items() if re.search(pattern, line))
             status, printed, errors = cli(*words, *shlex.split(more))
             if status:
@@ -131,7 +135,7 @@ def test_the_python_runs(page, stand_ins):
     for code in python(page):
         quoted = re.findall(r'"([^"]+)"', code)
         made = re.findall(r'import_checkpoint\(.*"(.+)"\)', code)
-        stand_ins.provide([name for name in quoted if name not in made], page)
+        stand_ins.provide([name for name in quoted if name not in made] + downloads(code), page)
         try:
             exec(compile(code, page.name, "exec"), given(page, stand_ins))
         except earmark.EarmarkError as error:
