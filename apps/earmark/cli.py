@@ -1,6 +1,8 @@
 """The `earmark` command. Results go to standard output, and all else to standard error."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -47,6 +49,8 @@ def build_parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if arguments is None else arguments)
     _log_to_stderr()
+    if arguments is None:  # the process is ours
+        _collect_less()
     try:
         if words and words[0] in _OWN_PARSER:
             _OWN_PARSER[words[0]](words[1:])
@@ -62,6 +66,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _collect_less() -> None:
+    """Full collections walk all that torch imports: a second in all, and as much again at exit."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 100)
+    atexit.register(gc.freeze)
 
 
 def _log_to_stderr() -> None:

@@ -21,6 +21,8 @@ _LOUDEST = 2.0**32  # times full scale; some writers store 32-bit integers as fl
 _BLOCK = 2**18  # samples
 # Playlists and concat scripts name other files and addresses; this lets them open none.
 _OPTIONS = {"protocol_whitelist": "none"}
+# By default FFmpeg searches each 16-bit WAV for a disguised DTS stream longer than it decodes.
+_OPTIONS |= {"max_probe_packets": "8"}
 _COUNTED = ("flac", "nistsphere", "wv")  # their headers state the number of samples
 
 

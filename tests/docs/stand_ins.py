@@ -149,7 +149,7 @@ MAKERS = {
     **named("partial/train partial/dev", dataset),
     **named("replay la19/train dev-pairs", partial(dataset, clips=4)),
     **named("ljspeech libri/test-clean libri/dev-clean", partial(dataset, clips=8, speakers=2)),
-    **named("libri", partial(dataset, clips=24, speakers=12)),
+    **named("libri-short", partial(dataset, clips=24, speakers=12)),
     **named("libri/train-clean-100", partial(dataset, clips=8, speakers=2)),
     **named("data/asvspoof data/mlaad data/audeter", partial(dataset, clips=30, seconds=4)),
     "data/calls": partial(dataset, clips=60, seconds=4, speakers=10),

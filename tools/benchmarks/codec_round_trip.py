@@ -16,9 +16,9 @@ import numpy as np
 from scipy.signal import correlate
 
 from earmark_audio.channels import Channel
-from earmark_audio.channels.codec import to_pcm
 from earmark_audio.decode import read_audio
 from earmark_audio.encode import encode
+from earmark_audio.pcm import to_pcm
 from earmark_core.clip import Clip, ClipInfo
 from earmark_core.units import Waveform
 

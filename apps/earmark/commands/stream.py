@@ -24,7 +24,7 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "eval", evaluate, "--json", "--report", "--overwrite")
     parser.add_argument("--dev", nargs="+", required=True, metavar="TABLE", help="one a channel")
     parser.add_argument("--test", nargs="+", required=True, metavar="TABLE", help="likewise")
-    _add_rule(parser, earliest=0)
+    _add_rule(parser, earliest=0.0)
 
     parser = add_command(commands, "calibrate", calibrate, "bundle", "--device")
     parser.add_argument("dataset", help="labelled clips that the model was not trained on")

@@ -7,7 +7,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from earmark_audio.pcm import Pcm, to_pcm  # noqa: F401  tools/benchmarks takes to_pcm from here
+from earmark_audio.pcm import Pcm
 from earmark_core.errors import EarmarkError
 from earmark_core.units import Samples
 
