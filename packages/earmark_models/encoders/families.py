@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import torch
-import transformers
 from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils import parametrize
@@ -117,6 +116,8 @@ class Whisper(Family):
     """Every input is padded to 30 s, as in Whisper's training."""
 
     def __init__(self, front_end: dict[str, Any]) -> None:
+        import transformers
+
         self.extractor = transformers.WhisperFeatureExtractor(**{**front_end, "dither": 0.0})
         self.hop, self.reach, self.centre = 2 * self.extractor.hop_length, 1, 0
 
@@ -131,6 +132,8 @@ class Wav2Vec2Bert(Family):
     """Filter banks of 25 ms every 10 ms, stacked in pairs."""
 
     def __init__(self, front_end: dict[str, Any]) -> None:
+        import transformers
+
         self.extractor = transformers.SeamlessM4TFeatureExtractor(**front_end)
         self.hop = 160 * self.extractor.stride
         self.reach = 400 + self.hop - 160

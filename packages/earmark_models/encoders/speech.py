@@ -13,7 +13,7 @@ from earmark_core.files import digest
 from earmark_core.grid import FrameGrid
 from earmark_models.encoders.encoder import Encoder
 from earmark_models.encoders.families import family_of
-from earmark_models.encoders.pretrained import build_empty, load_pretrained
+from earmark_models.encoders.skeleton import build_skeleton, has_skeleton
 from earmark_models.threads import is_cpu_inference, spread
 
 _LONGEST_PIECE = 30  # seconds: Whisper's limit, and attention's cost grows with the square
@@ -39,8 +39,14 @@ class SpeechEncoder(Encoder):
         if not self.layers or self.layers[0] < 0:
             raise EarmarkError(f"layers count from 0, and there must be one, unlike {layer}")
         if architecture is None:
+            from earmark_models.encoders.pretrained import load_pretrained
+
             self.model, architecture = load_pretrained(name, self.layers[-1])
+        elif has_skeleton(architecture["model"]):
+            self.model = build_skeleton(architecture["model"])
         else:
+            from earmark_models.encoders.pretrained import build_empty
+
             self.model = build_empty(architecture)
         self.name, self.layer, self.architecture = name, layer, architecture
         config: Any = self.model.config
