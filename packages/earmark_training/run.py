@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -78,6 +79,7 @@ def train(
 
 @contextmanager
 def lightning_tamed() -> Iterator[None]:
+    on_interrupt = signal.getsignal(signal.SIGINT)
     with warnings.catch_warnings():
         for message in _NEEDLESS_WARNINGS:
             warnings.filterwarnings("ignore", message)
@@ -87,6 +89,12 @@ def lightning_tamed() -> Iterator[None]:
             raise EarmarkError(str(error)) from None
         except SIGTERMException:  # whose status is 0
             raise SystemExit(STOPPED) from None
+        except SystemExit as error:
+            if not isinstance(error.__context__, KeyboardInterrupt):
+                raise
+            # Lightning answers Ctrl-C by exiting, and would leave a notebook deaf to the next one.
+            signal.signal(signal.SIGINT, on_interrupt)
+            raise error.__context__ from None
 
 
 class _Run:

@@ -94,6 +94,14 @@ def test_sigterm_saves_and_is_no_success(toy, tmp_path, monkeypatch):
     assert signal.getsignal(signal.SIGTERM) == before
 
 
+def test_ctrl_c_interrupts_and_still_works_afterwards(toy, tmp_path, monkeypatch):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner may ignore it
+    monkeypatch.setenv("TROUBLE", "3 SIGINT")
+    with pytest.raises(KeyboardInterrupt):
+        fit(toy, tmp_path, WHISTLE | callback("Trouble"))
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who sent a signal")
 @pytest.mark.parametrize(
     ("trouble", "status", "saved"), [("scheduler", 143, 6), ("SIGKILL", -signal.SIGKILL, 4)]
