@@ -1,20 +1,23 @@
 # A detector that keeps working through codecs, without silence and on the first half second.
 # It never meets AMR or EVS, so those show how it fares on a new codec.
 model:
-  class_path: earmark_training.whole_fakes.WholeFakeTask
+  class_path: earmark_training.panel.PanelTask
   init_args:
     encoder:
       class_path: earmark_models.signal.SignalEncoder
       init_args:
         name: facebook/wav2vec2-base-960h
-        layer: 2
+        layer: [2, 3]
     head:
-      class_path: earmark_models.signal.SignalHead
+      class_path: earmark_models.panel.PanelHead
       init_args:
-        kernel: 3
-        dropout: 0.1
-        encoder_dropout: 0.0
-    signal_share: 0.75
+        encoded:
+          class_path: earmark_models.heads.TemporalHead
+          init_args: {kernel: 3, dilations: [1], dropout: 0.3}
+        detail:
+          class_path: earmark_models.signal.DetailHead
+          init_args: {kernel: 3, dropout: 0.1}
+    encoded_share: 0.25
     lr: 2.0e-3
     weight_decay: 1.0e-2
     warm_up: 0.1
@@ -29,7 +32,7 @@ data:
         init_args: {probability: 0.1}
       - class_path: earmark_audio.channels.RandomChannel
         init_args:
-          probability: 0.7
+          probability: 0.65
           specs:
             - speex-wb:quality=2
             - speex-wb:quality=3
@@ -43,7 +46,9 @@ data:
             - opus:bitrate=12k,complexity=2,loss=0.15
             - g711-ulaw
             - gsm
+            - g722
+            - mp3
 trainer:
-  max_epochs: 24
-  check_val_every_n_epoch: 24
+  max_epochs: 36
+  check_val_every_n_epoch: 36
   gradient_clip_val: 1.0

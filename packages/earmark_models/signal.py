@@ -1,6 +1,6 @@
 """The fine detail that speech encoders learn to ignore: exact spectra, and the voice's excitation.
 
-`SignalEncoder` appends it to each frame's features, and `SignalHead` reads it. The residual of
+`SignalEncoder` appends it to each frame's features, and `DetailHead` reads it. The residual of
 linear prediction keeps the shape of each glottal pulse, which vocoders rebuild badly.
 """
 
@@ -79,7 +79,7 @@ def _unit_power(rows: Tensor) -> Tensor:
 
 
 class SignalEncoder(SpeechEncoder):
-    """A `SpeechEncoder` whose frames also hold spectra and a residual, for a `SignalHead`."""
+    """A `SpeechEncoder` whose frames also hold spectra and a residual, for a `DetailHead`."""
 
     def __init__(
         self, name: str, layer: int | list[int], architecture: dict[str, Any] | None = None
@@ -105,16 +105,16 @@ class SignalEncoder(SpeechEncoder):
         return signal_features(waveform, round(self.family.centre), self.family.hop, frames)
 
 
-class SignalHead(TemporalHead):
+class DetailHead(TemporalHead):
     """Small convolutional networks on the spectra and the residual, then a `TemporalHead`.
+
+    It ignores the pretrained model's features.
 
     Args:
         filters: The first layers' channels.
-        encoder_dropout: The share of training clips that go without the encoder's own features,
-            which are quicker to learn from, and quicker to overfit.
     """
 
-    def __init__(self, filters: int = 32, encoder_dropout: float = 0.5, **kwargs: Any) -> None:
+    def __init__(self, filters: int = 32, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         half, double = filters // 2, 2 * filters
         self.spectra = nn.Sequential(
@@ -128,32 +128,55 @@ class SignalHead(TemporalHead):
             *_layer(filters, filters, (1, 7), (1, 4)),
             *_layer(filters, double, (1, 7), (1, 4)),
         )
-        self.own_width = filters * ceil((_LOW_BINS + _BINS) / 16) + double
-        self.encoder_dropout = nn.Dropout(encoder_dropout)
+        self.read_width = filters * ceil((_LOW_BINS + _BINS) / 16) + double
 
     def build(self, width: int, outputs: int) -> None:
         if width <= WIDTH:
-            raise EarmarkError("a SignalHead needs the features of a SignalEncoder")
-        self.encoded = nn.Linear(width - WIDTH, self.channels)
-        super().build(self.channels + self.own_width, outputs)
+            raise EarmarkError(f"a {type(self).__name__} needs the features of a SignalEncoder")
+        super().build(self.read_width, outputs)
 
     def forward(self, features: Tensor, mask: Tensor) -> Tensor:
-        real = features[mask]  # clips end to end, so that batch norm meets no padding
-        encoded, columns, low, pulses = real.split([real.shape[1] - WIDTH, *_SIZES], dim=1)
-        encoded = self.encoded(F.layer_norm(encoded, encoded.shape[1:]))
-        kept = self.encoder_dropout(encoded.new_ones(len(mask), 1)).expand_as(mask)[mask]
+        # Clips lie end to end, so that batch norm meets no padding.
+        joined = torch.cat(self.read(features[mask], mask), dim=1)
+        padded = joined.new_zeros(*mask.shape, joined.shape[1])
+        return super().forward(padded.index_put((mask,), joined), mask)
+
+    def read(self, frames: Tensor, mask: Tensor) -> list[Tensor]:
+        """From the frames that `mask` picks to parts that are `read_width` wide together."""
+        columns, low, pulses = frames[:, -WIDTH:].split(_SIZES, dim=1)
         spectra = torch.cat([low[:, None].expand(-1, 2, -1), columns.unflatten(1, (2, -1))], 2)
         # In training, neighbouring clips may touch; a score must not depend on its batch.
         clips = [spectra] if self.training else spectra.split(mask.sum(1).tolist())
         images = [self.spectra(_image(clip.flatten(0, 1)[None, None]))[0] for clip in clips]
-        parts = [
-            encoded * kept[:, None],
+        return [
             torch.cat(images, dim=1).transpose(0, 1).flatten(1),
             self.pulses(_image(pulses.unflatten(1, (2, 1, -1)))).mean((2, 3)),
         ]
-        joined = torch.cat(parts, dim=1)
-        padded = joined.new_zeros(*mask.shape, joined.shape[1])
-        return super().forward(padded.index_put((mask,), joined), mask)
+
+
+class SignalHead(DetailHead):
+    """A `DetailHead` that reads the pretrained model's features too.
+
+    Args:
+        filters: The first layers' channels.
+        encoder_dropout: The share of training clips that go without the encoder's own features,
+            which are quicker to learn from, and quicker to overfit.
+    """
+
+    def __init__(self, filters: int = 32, encoder_dropout: float = 0.5, **kwargs: Any) -> None:
+        super().__init__(filters, **kwargs)
+        self.read_width += self.channels
+        self.encoder_dropout = nn.Dropout(encoder_dropout)
+
+    def build(self, width: int, outputs: int) -> None:
+        self.encoded = nn.Linear(max(width - WIDTH, 1), self.channels)
+        super().build(width, outputs)
+
+    def read(self, frames: Tensor, mask: Tensor) -> list[Tensor]:
+        encoded = frames[:, :-WIDTH]
+        encoded = self.encoded(F.layer_norm(encoded, encoded.shape[1:]))
+        kept = self.encoder_dropout(encoded.new_ones(len(mask), 1)).expand_as(mask)[mask]
+        return [encoded * kept[:, None], *super().read(frames, mask)]
 
 
 def _layer(

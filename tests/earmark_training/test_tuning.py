@@ -5,7 +5,6 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-import transformers
 
 import earmark
 from earmark import EarmarkError
@@ -18,36 +17,17 @@ from tests.factories import RATE
 SPEC = InputSpec(RATE, 0.25)
 
 
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
-    """Pre-norm, as XLS-R is, so that its final norm and last layer play no part."""
-    torch.manual_seed(0)
-    config = transformers.Wav2Vec2Config(
-        hidden_size=16,
-        num_hidden_layers=3,
-        num_attention_heads=2,
-        intermediate_size=16,
-        conv_dim=[16] * 7,
-        num_conv_pos_embeddings=4,
-        num_conv_pos_embedding_groups=2,
-        do_stable_layer_norm=True,
-        feat_extract_norm="layer",
-    )
-    folder = tmp_path_factory.mktemp("encoder")
-    transformers.Wav2Vec2Model(config).save_pretrained(folder)
-    return str(folder)
-
-
 def options(encoder, **changes):
-    quick = {"model.encoder.name": encoder, "model.encoder.layer": 1, "model.head.channels": 8}
+    quick = {"model.encoder.name": encoder, "model.encoder.layer": 1}
     quick |= {"model.encoder_lr": 3e-3, "data.batch_size": 4, "trainer.enable_progress_bar": False}
     return quick | {key.replace("__", "."): value for key, value in changes.items()}
 
 
-def test_the_robust_recipe_tunes_only_what_it_uses(toy, encoder, tmp_path):
-    settings = options(encoder, trainer__max_epochs=10, data__transforms=[], model__head__filters=4)
+def test_the_robust_recipe_tunes_only_what_it_uses(toy, tiny_wav2vec2, tmp_path):
+    settings = options(tiny_wav2vec2, trainer__max_epochs=10, data__transforms=[])
+    settings |= {"model.head.detail.filters": 4, "model.head.detail.channels": 8}
     probe = earmark.fit("detector/robust", toy["train"], toy["dev"], tmp_path, settings).detector
-    before, after = SpeechEncoder(encoder, 1).state_dict(), probe.encoder.state_dict()
+    before, after = SpeechEncoder(tiny_wav2vec2, 1).state_dict(), probe.encoder.state_dict()
     kept = {name for name in before if torch.equal(before[name], after[name])}
     assert kept == {"model.encoder.layer_norm.weight", "model.encoder.layer_norm.bias"}
     table = earmark.score(tmp_path / "model", toy["eval"])
@@ -57,9 +37,9 @@ def test_the_robust_recipe_tunes_only_what_it_uses(toy, encoder, tmp_path):
     )
 
 
-def test_a_tuned_encoder_cannot_be_cached(toy, encoder, tmp_path):
+def test_a_tuned_encoder_cannot_be_cached(toy, tiny_wav2vec2, tmp_path):
     with pytest.raises(EarmarkError, match="no frozen encoder to cache"):
-        earmark.fit("probe/frame", toy["train"], toy["dev"], tmp_path, options(encoder))
+        earmark.fit("probe/frame", toy["train"], toy["dev"], tmp_path, options(tiny_wav2vec2))
 
 
 def draws(data, dataset, count):
