@@ -277,16 +277,10 @@ def detect_each(
     precision: Precision = "float32",
 ) -> Iterator[Detection]:
     """As `detect`, yielding each result when it is ready."""
-    from earmark_evaluation.detecting import caveats, detect_files
-    from earmark_evaluation.inputs import as_list, media_files
+    from earmark_evaluation.detecting import detect_files
 
-    if report:
-        check_new_file(Path(report), overwrite)
-    paths = media_files([local_path(file) for file in as_list(files)])
-    opened, found = open_bundle(bundle, device), []
-    notices = caveats(opened)
-    for notice in notices:
-        log.warning("%s", notice)
+    opened, paths, notices = open_for_verdicts(bundle, files, report, overwrite, device)
+    found = []
     for detection in detect_files(opened, paths, calibration, precision):
         if report:
             found.append(detection)
@@ -368,6 +362,27 @@ def open_bundle(bundle: PathLike | Bundle, device: str | None = None) -> Bundle:
     if isinstance(bundle, Bundle):
         return bundle if device is None else Bundle(bundle.path, device)
     return Bundle(bundle, device)
+
+
+def open_for_verdicts(
+    bundle: PathLike | Bundle,
+    files: PathLike | Sequence[PathLike],
+    report: PathLike | None,
+    overwrite: bool,
+    device: str | None,
+) -> tuple[Bundle, list[Path], list[str]]:
+    """The bundle, the files to judge, and its caveats, which are logged. Paths fail first."""
+    from earmark_evaluation.detecting import caveats
+    from earmark_evaluation.inputs import as_list, media_files
+
+    if report:
+        check_new_file(Path(report), overwrite)
+    paths = media_files([local_path(file) for file in as_list(files)])
+    opened = open_bundle(bundle, device)
+    notices = caveats(opened)
+    for notice in notices:
+        log.warning("%s", notice)
+    return opened, paths, notices
 
 
 def open_dataset(dataset: PathLike | Url | Dataset) -> Dataset:

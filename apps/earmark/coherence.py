@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from earmark.api import PathLike, open_bundle, open_dataset
+from earmark.api import PathLike, open_bundle, open_dataset, open_for_verdicts
 from earmark_core.files import check_new_file
 from earmark_core.urls import local_path
 
@@ -88,17 +88,10 @@ def explain_each(
 ) -> Iterator[Explanation]:
     """As `explain`, yielding each result when it is ready."""
     from earmark_coherence.explaining import explain_files, explanation_section
-    from earmark_evaluation.detecting import caveats
-    from earmark_evaluation.inputs import as_list, media_files
     from earmark_evaluation.report.page import write_page
 
-    if report:
-        check_new_file(Path(report), overwrite)
-    paths = media_files([local_path(file) for file in as_list(files)])
-    opened, sections = open_bundle(bundle, device), []
-    notices = caveats(opened)
-    for notice in notices:
-        log.warning("%s", notice)
+    opened, paths, notices = open_for_verdicts(bundle, files, report, overwrite, device)
+    sections = []
     for found in explain_files(opened, paths, calibration):
         if report:
             sections.append(explanation_section(found))
